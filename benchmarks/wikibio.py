@@ -1,11 +1,13 @@
 """The figures of docs/consensus.md, and the choice of formula and weights for `consensus`."""
 
+import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from scipy.optimize import minimize
@@ -32,22 +34,31 @@ class Formula:
     name: str
     reworded: bool
     so_far: float  # what the mean logit of the answer's sentences so far weighs beside a claim's own
+    nli: str  # one of NLI_SIGNS
 
 
 @dataclass(frozen=True, slots=True)
 class Labelled:
     row: Row
-    signs: Passage
+    signs: Mapping[str, Passage]  # for each of NLI_SIGNS
 
 
 Method = Callable[[Sequence[Labelled], Sequence[Labelled]], Scores]  # learns from the first, scores the rest
 
+# The model's sign, from P(entailment), P(neutral) and P(contradiction) for each window that was read.
+NLI_SIGNS: dict[str, Callable[[Sequence[Sequence[float]]], float]] = {
+    "unentailed": lambda windows: -fmean(math.log(max(window[0], 1e-4)) for window in windows[:2]),
+    "denied by two": lambda windows: fmean(window[2] for window in windows[:2]),
+    "denied": lambda windows: fmean(window[2] for window in windows),
+}
 # Every formula tried adds to the luck of the winner: keep this list short.
 FORMULAS = (
-    Formula("four signs", False, 0.0),
-    Formula("four signs and the sentences so far", False, 0.5),
-    Formula("five signs", True, 0.0),
-    Formula("five signs and the sentences so far", True, 0.5),
+    Formula("unentailed, without reworded", False, 0.0, "unentailed"),
+    Formula("unentailed, without reworded, with the sentences so far", False, 0.5, "unentailed"),
+    Formula("unentailed", True, 0.0, "unentailed"),
+    Formula("unentailed, with the sentences so far", True, 0.5, "unentailed"),
+    Formula("denied, without the quartiles", True, 0.0, "denied by two"),
+    Formula("denied", True, 0.0, "denied"),
 )
 _REWORDED = 3  # its place among the weights
 
@@ -91,7 +102,7 @@ def report(data: Path, score: Score) -> Iterator[str]:
     yield f"Chosen in the outer folds: {dict(picks)}"
     chosen = choose(passages, FOLD_SEEDS)
     fitted = tuple(round(weight, 2) for weight in fit(chosen, passages))
-    yield f"Chosen on all passages: {chosen.name}, {fitted}; shipped: five signs, {WEIGHTS}"
+    yield f"Chosen on all passages: {chosen.name}, {fitted}; shipped: denied, {WEIGHTS}"
     at_half = [measure(*_by_sentence(rows, scores)[:2]) for scores in nested]
     shown = ("precision", "recall", "balanced_accuracy", "auroc")
     means = (f"{metric} {np.mean([found[metric] for found in at_half]):.3f}" for metric in shown)
@@ -128,7 +139,7 @@ def cross_validate(method: Method, passages: Sequence[Labelled], seed: int) -> S
 
 def predict(formula: Formula, known: Sequence[Labelled], unseen: Sequence[Labelled]) -> Scores:
     weights = fit(formula, known)
-    return [score_passage(passage.signs, weights, formula.so_far) for passage in unseen]
+    return [score_passage(passage.signs[formula.nli], weights, formula.so_far) for passage in unseen]
 
 
 def score_passage(passage: Passage, weights: Sequence[float], so_far: float) -> list[float]:
@@ -143,7 +154,7 @@ def score_passage(passage: Passage, weights: Sequence[float], so_far: float) -> 
 
 def fit(formula: Formula, passages: Sequence[Labelled]) -> tuple[float, ...]:
     """Logistic regression on sentence labels, where a sentence's logit is its worst claim's."""
-    sentences = [claims for passage in passages for claims in passage.signs]
+    sentences = [claims for passage in passages for claims in passage.signs[formula.nli]]
     used = np.ones(len(WEIGHTS))
     used[_REWORDED] = formula.reworded
     signs = np.array([claim.numbers() for claims in sentences for claim in claims]) * used
@@ -163,11 +174,13 @@ def _validated(formula: Formula, passages: Sequence[Labelled], seeds: Sequence[i
     return np.mean([_figures(rows, scores) for scores in runs], axis=0)
 
 
-def _signs(result: Result) -> Passage:
-    passage: Passage = [[] for _ in result.row.sentences]
+def _signs(result: Result) -> dict[str, Passage]:
+    passages: dict[str, Passage] = {name: [[] for _ in result.row.sentences] for name in NLI_SIGNS}
     for claim in result.verdicts["consensus"].details["claims"]:
-        passage[claim["sentence"]].append(Signs(**claim["signs"]))
-    return passage
+        for name, sign in NLI_SIGNS.items():
+            signs = replace(Signs(**claim["signs"]), denied=sign(claim["nli"]))
+            passages[name][claim["sentence"]].append(signs)
+    return passages
 
 
 def _scores(results: Sequence[Result]) -> Scores:

@@ -1,5 +1,6 @@
 """The default detector without a context. docs/consensus.md explains the formula and its weights."""
 
+import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -12,11 +13,10 @@ from engine.records import Evidence, Row, Verdict
 from engine.text.claims import picks_from, split_claims
 from engine.text.samples import Match, Samples, Window
 
-# Fitted by benchmarks/wikibio.py: the bias, then unmatched, unrepeated, reworded, unentailed, disagreement.
-WEIGHTS = (-4.02, 6.27, 0.74, -1.56, 0.23, 1.84)
+# Fitted by benchmarks/wikibio.py: the bias, then unmatched, unrepeated, reworded, denied, disagreement.
+WEIGHTS = (-4.36, 8.28, 0.68, -1.67, 1.40, 1.81)
 
 _AGREEMENT_RANGE = (0.05, 0.6)  # agreement above this range must not excuse a claim
-_LEAST_ENTAILMENT = 1e-4
 _LEAST_HELD = 0.5  # of a claim's weight; lines that hold less, and do not entail it, are silent on it
 _MARGIN = 0.1  # a score that its ruling moves across 0.5 stays this near to it, in its former order
 
@@ -28,13 +28,13 @@ class Signs:
     unmatched: float
     unrepeated: float
     reworded: float
-    unentailed: float
+    denied: float
     disagreement: float
     clear: str | None  # the ruling, where the lines that were read leave no doubt
 
     def numbers(self) -> tuple[float, ...]:
         """In the order of the weights."""
-        return 1.0, self.unmatched, self.unrepeated, self.reworded, self.unentailed, self.disagreement
+        return 1.0, self.unmatched, self.unrepeated, self.reworded, self.denied, self.disagreement
 
     def logit(self, weights: Sequence[float]) -> float:
         return sum(weight * sign for weight, sign in zip(weights, self.numbers(), strict=True))
@@ -54,7 +54,7 @@ def ruled_score(logit: float, ruling: str) -> float:
     return max(doubt, 0.5 + _MARGIN * (1 + doubt) / 2)
 
 
-@detector(uses=with_judge_if_atomic(Use.SAMPLES, Use.NLI), version=2)
+@detector(uses=with_judge_if_atomic(Use.SAMPLES, Use.NLI), version=3)
 async def consensus(row: Row, models: Models, *, claims: Claims = "split") -> Verdict:
     """Each claim against the few sample lines that speak of it; a sentence is as bad as its worst claim."""
     texts = await models.samples(row)
@@ -70,33 +70,41 @@ async def consensus(row: Row, models: Models, *, claims: Claims = "split") -> Ve
 
     worst: dict[int, tuple[float, Evidence]] = {}
     details = []
-    for (place, _), match, readings in zip(placed, matches, await _read(matches, models), strict=True):
-        unentailed = -fmean(math.log(max(nli.entailment.item(), _LEAST_ENTAILMENT)) for _, nli in readings)
-        clear, deciding = _rule(match, readings)
-        signs = Signs(match.unmatched, match.unrepeated, match.reworded, unentailed, disagreement, clear)
+    read = await asyncio.gather(*(_read(match, models) for match in matches))
+    for (place, _), match, readings in zip(placed, matches, read, strict=True):
+        denied = fmean(nli.contradiction.item() for _, nli in readings)
+        clear, deciding = _rule(match, readings[:2])
+        signs = Signs(match.unmatched, match.unrepeated, match.reworded, denied, disagreement, clear)
         score = signs.score()
         quotes = tuple(dict.fromkeys(quote for window in deciding for quote in window.quotes))
         if place not in worst or score > worst[place][0]:
             worst[place] = score, Evidence(match.claim, signs.ruling(), quotes)
-        details.append({"sentence": place, "claim": match.claim, "score": score, "signs": asdict(signs)})
+        windows = [nli.probabilities.tolist() for _, nli in readings]
+        details.append(
+            {"sentence": place, "claim": match.claim, "score": score, "signs": asdict(signs), "nli": windows}
+        )
     scores, evidence = zip(*(worst.get(place, (None, None)) for place in range(len(split))), strict=True)
     mean = fmean(score for score, _ in worst.values())
     return Verdict(mean, scores, evidence, {"claims": details})
 
 
-async def _read(matches: Sequence[Match], models: Models) -> list[list[tuple[Window, Nli]]]:
-    """Each claim's best window; then its typical one, unless that is the same or the claim is lost."""
-    first = await models.nli_pairs([(match.best.text, match.claim) for match in matches])
-    readings = [[(match.best, Nli(row))] for match, row in zip(matches, first.probabilities, strict=True)]
-    undecided = [
-        (match, own)
-        for match, own, entailment in zip(matches, readings, first.entailment, strict=True)
-        if match.typical.text != match.best.text and (entailment > 0.5 or match.unrepeated < 1)
-    ]
-    second = await models.nli_pairs([(match.typical.text, match.claim) for match, _ in undecided])
-    for (match, own), row in zip(undecided, second.probabilities, strict=True):
-        own.append((match.typical, Nli(row)))
-    return readings
+async def _read(match: Match, models: Models) -> list[tuple[Window, Nli]]:
+    """The best window; the typical one, unless the claim is lost; the quartiles, unless those two agree."""
+    found: dict[str, Nli] = {}
+
+    async def read(*windows: Window) -> list[tuple[Window, Nli]]:
+        texts = list(dict.fromkeys(window.text for window in windows if window.text not in found))
+        new = await models.nli_pairs([(text, match.claim) for text in texts])
+        found.update(zip(texts, map(Nli, new.probabilities), strict=True))
+        return [(window, found[window.text]) for window in windows]
+
+    readings = await read(match.best)
+    if match.unrepeated == 1 and found[match.best.text].entailment <= 0.5:
+        return readings
+    readings += await read(match.typical)
+    stated = all(nli.entailment > 0.5 for _, nli in readings)
+    denied = all(nli.contradiction > 0.5 for _, nli in readings)
+    return readings if stated or denied else readings + await read(*match.quartiles)
 
 
 def _rule(match: Match, readings: Sequence[tuple[Window, Nli]]) -> tuple[str | None, list[Window]]:

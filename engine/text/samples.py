@@ -33,6 +33,7 @@ class Match:
     embellished: bool  # it is one line's terms, and others that no sample has
     best: Window  # the likeliest to state the claim
     typical: Window  # the median of the samples that speak of the same thing
+    quartiles: tuple[Window, Window]  # of those samples, above and below the median
     outnumbered: bool  # half the samples or more give the typical window's version, not the best's
 
 
@@ -77,9 +78,11 @@ class Samples:
         best, held = self._join(claim, names) or ([ranked[0]], overlap[ranked[0]])
         opening = terms(" ".join(words(claim)[:1]))  # mostly the subject, whose capital marks no name
         speakers = ranked if is_reply else self._speakers(ranked, wanted - opening - names - self._all_names)
-        typical, count = speakers[len(speakers) // 2], len(ranked)
+        upper, typical, lower = (speakers[len(speakers) * quarter // 4] for quarter in (1, 2, 3))
         witnessed = wanted.union(*(self._terms[self._quotes[place].index] for place in best))
-        popular = any(2 * self._holders[term] >= count for term in self._lines.terms[typical] - witnessed)
+        popular = any(
+            2 * self._holders[term] >= len(ranked) for term in self._lines.terms[typical] - witnessed
+        )
         rival_reply = is_reply and len(self._places[self._quotes[typical].index]) == 1
         return Match(
             claim,
@@ -91,6 +94,7 @@ class Samples:
             embellished=bool(unheard) and wanted - asked - unheard <= self._lines.terms[ranked[0]],
             best=self._window(best, is_reply),
             typical=self._window([typical], is_reply),
+            quartiles=(self._window([upper], is_reply), self._window([lower], is_reply)),
             outnumbered=popular or rival_reply,
         )
 

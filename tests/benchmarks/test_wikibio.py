@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from benchmarks.wikibio import Labelled, choose, cross_validate, score_passage
+from benchmarks.wikibio import NLI_SIGNS, Labelled, choose, cross_validate, score_passage
 from engine.detectors.consensus import Signs
 from engine.records import Row
 
@@ -22,11 +22,27 @@ def test_the_formula_with_the_one_telling_sign_is_chosen():
     passages = [
         Labelled(
             Row("1", "1", "test", sentence_labels=own),
-            [[Signs(noise.random(), 0, label, 0, 0, None)] for label in own],
+            {name: [[Signs(noise.random(), 0, label, 0, 0, None)] for label in own] for name in NLI_SIGNS},
         )
         for own in labels
     ]
     assert choose(passages, [0]).reworded
+
+
+def test_each_formula_reads_its_own_sign_of_the_model():
+    noise, labels = random.Random(0), [(0.0, 1.0, 0.0), (1.0, 0.0, 1.0)] * 5
+
+    def signs(own, telling):
+        return [[Signs(0, 0, 0, label if telling else noise.random(), 0, None)] for label in own]
+
+    passages = [
+        Labelled(
+            Row("1", "1", "test", sentence_labels=own),
+            {name: signs(own, name == "denied") for name in NLI_SIGNS},
+        )
+        for own in labels
+    ]
+    assert choose(passages, [0]).nli == "denied"
 
 
 def sentences(*logits):

@@ -143,13 +143,34 @@ def test_a_deciding_line_at_the_end_of_a_long_sample_is_the_only_one_read(englis
     assert english.tokens - tokens < 40
 
 
-def test_nli_stops_after_one_pair_once_a_claim_is_lost(english):
-    samples = [f"She retired in {year}." for year in range(1990, 2010)]
+RETIRED = [f"She retired in {year}." for year in range(1990, 2010)]
+
+
+@pytest.mark.parametrize(
+    ("answer", "samples", "pairs"),
+    [
+        pytest.param("She retired in 1950.", RETIRED, 1, id="lost"),
+        pytest.param(
+            "She retired in 1990.", [f"She retired in 1990, aged {n}." for n in range(60, 80)], 2, id="stated"
+        ),
+        pytest.param("She retired in 1990.", RETIRED, 4, id="disputed"),
+    ],
+)
+def test_nli_stops_once_a_claim_is_lost_or_two_windows_agree(english, answer, samples, pairs):
     before = english.pairs
-    run(english, "She retired in 1950.", samples)
-    assert english.pairs - before == 1
-    run(english, "She retired in 1990.", samples)
-    assert english.pairs - before == 3
+    (claim,) = run(english, answer, samples).details["claims"]
+    assert english.pairs - before == len(claim["nli"]) == pairs
+
+
+def test_a_claim_scores_higher_the_more_samples_deny_it(english):
+    claim = "The bridge was opened."
+    silent, denial = "The bridge may have been opened.", "The bridge was to be opened, but it never was."
+    few, many = (
+        run(english, claim, [claim, *[silent] * (7 - count), *[denial] * count]).details["claims"][0]
+        for count in (0, 2)
+    )
+    assert many["signs"]["denied"] > few["signs"]["denied"] + 0.2
+    assert many["score"] > few["score"]
 
 
 def test_chinese_goes_to_the_multilingual_model():
@@ -162,7 +183,7 @@ def test_chinese_goes_to_the_multilingual_model():
     assert changed.evidence[0].claim == "林明出生于成都。"
 
 
-@given(st.tuples(st.floats(0, 1), st.floats(0, 1), st.floats(0, 1000), st.floats(0, 9.3), st.floats(0, 2.5)))
+@given(st.tuples(st.floats(0, 1), st.floats(0, 1), st.floats(0, 1000), st.floats(0, 1), st.floats(0, 2.5)))
 def test_a_clear_ruling_puts_the_score_on_its_side_of_one_half(signs):
     assert 0 <= Signs(*signs, "supported").score() < 0.5
     assert 0.5 < Signs(*signs, "contradicted").score() <= 1
