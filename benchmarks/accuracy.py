@@ -71,7 +71,7 @@ def report(name: str, trial: Trial, results: Sequence[Result]) -> Iterator[str]:
     names, sources = np.unique(keys, return_inverse=True)
     columns = {
         "grounding": [verdict.score for _, verdict in scored],
-        "with low scores not set to 0": [verdict.details["unrounded"] for _, verdict in scored],
+        "with supported claims ranked": [verdict.details["unrounded"] for _, verdict in scored],
         "the model's odds alone": [verdict.details["model_alone"] for _, verdict in scored],
         "answer length": [len((row.answer or "").strip()) for row, _ in scored],
     }

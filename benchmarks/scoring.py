@@ -14,7 +14,7 @@ from engine.models.access import Queues
 from engine.models.queues import Ledger, NliQueue
 from engine.records import Result, Row
 from engine.runtime.pipeline import Pipeline, Task
-from engine.settings import ENGLISH_NLI, MULTILINGUAL_NLI, Settings
+from engine.settings import ENGLISH_NLI, LARGE_ENGLISH_NLI, MULTILINGUAL_NLI, Settings
 
 if TYPE_CHECKING:
     from engine.models.nli.scorer import NliScorer
@@ -62,7 +62,7 @@ class Scoring:
 
     def __init__(self, cache: Path | None, nli_model: str | None = None) -> None:
         self._nli_model = nli_model
-        names = (nli_model,) if nli_model else (ENGLISH_NLI, MULTILINGUAL_NLI)
+        names = (nli_model,) if nli_model else (ENGLISH_NLI, LARGE_ENGLISH_NLI, MULTILINGUAL_NLI)
         self._scorers = {name: CachedScorer(name, cache) for name in names}
 
     def __call__(self, rows: Sequence[Row], detector: str) -> list[Result]:

@@ -14,11 +14,8 @@ from engine.text.windows import Source, Window, opens_with_pronoun, refers_back,
 
 SILENCE = 0.25  # what the source's silence weighs beside a contradiction
 SUREST = 0.02  # the lowest odds that the model is believed; it gives lower ones to many a false claim
-WORDING = (
-    20.0  # divides the odds of a claim in the source's own words, and multiplies those of a reworded one
-)
+WORDING = 20.0  # divides the odds of a claim in the source's own words, and multiplies a reworded one's
 REWORDED = 0.6  # the share of new word pairs from which a claim counts as wholly reworded
-CLEAR = 0.2  # a lower score is 0: clearly supported claims are not ranked
 
 _SETTLED = 0.3  # under this score no further window is read
 _SAME_TOPIC = 1 / 3  # of a claim's terms; NLI models also call unrelated text a contradiction
@@ -61,7 +58,7 @@ class _Grounds:
     mentioned: frozenset[str]
 
 
-@detector(uses=with_judge_if_atomic(Use.CONTEXT, Use.NLI))
+@detector(uses=with_judge_if_atomic(Use.CONTEXT, Use.LARGE_NLI), version=2)
 async def grounding(row: Row, models: Models, *, claims: Claims = "split") -> Verdict:
     """A claim is as supported as its best window makes it, and an answer is as bad as its worst claim."""
     context = Source(dict(enumerate(row.context or ())), "chunk")
@@ -72,7 +69,7 @@ async def grounding(row: Row, models: Models, *, claims: Claims = "split") -> Ve
     grounds = _Grounds(context, Source(told, "turn", questions=False), context.terms | terms(conversation))
 
     async def read_sentence(place: int, texts: list[str]) -> list[_Reading]:
-        own = (_claim(text, row, opening=not place) for text in texts)
+        own = (_claim(context.with_capitals(text), row, opening=not place) for text in texts)
         return await asyncio.gather(*(_best_reading(claim, grounds, models) for claim in own))
 
     split = await claims_by_sentence(row, models, claims, lambda sentence: [sentence])
@@ -82,13 +79,11 @@ async def grounding(row: Row, models: Models, *, claims: Claims = "split") -> Ve
         "unrounded": max(reading.score for own in readings for reading in own),
         "model_alone": max(reading.model_score for own in readings for reading in own),
     }
-    scores = tuple(_rounded(reading.score) if reading else None for reading in worst)
+    # Supported claims are not ranked, except after a question: one may still be the wrong answer to it.
+    lowest = 0.0 if {"?", "？"}.intersection(row.question or "") else 0.5
+    scores = tuple(reading.score * (reading.score >= lowest) if reading else None for reading in worst)
     evidence = tuple(reading.evidence if reading else None for reading in worst)
-    return Verdict(_rounded(details["unrounded"]), scores, evidence, details)
-
-
-def _rounded(score: float) -> float:
-    return score if score >= CLEAR else 0.0
+    return Verdict(max(score for score in scores if score is not None), scores, evidence, details)
 
 
 def _claim(sentence: str, row: Row, *, opening: bool) -> _Claim:
@@ -125,7 +120,7 @@ async def _best_reading(claim: _Claim, grounds: _Grounds, models: Models) -> _Re
 
 async def _read(claim: _Claim, window: Window, grounds: _Grounds, models: Models) -> _Reading:
     premise, wanted = window_text(window), terms(claim.query)
-    nli = await models.nli_pairs([(premise, claim.hypothesis)])
+    nli = await models.nli_pairs([(premise, claim.hypothesis)], large=True)
     entailment, neutral, contradiction = map(float, nli.probabilities[0])
     odds = (contradiction + SILENCE * neutral) / entailment
     shared = len(wanted & terms(premise)) / max(1, len(wanted))

@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 
 from engine.records import Quote
 from engine.text.markdown import blocks
@@ -15,6 +16,7 @@ _WIDE_WINDOW = 700  # likewise
 _COVERING_LINES = 3
 _RECORD_LINE = 160  # characters of a record's fields in one line
 _WORD = re.compile(r"[^\W_]")
+_LETTERS = re.compile(r"[^\W\d_]+")
 _PRONOUN = re.compile(
     r"\b(?:he|she|it|they|him|them|his|her|its|their|this|these)\b|[他她它该其这]", re.IGNORECASE
 )
@@ -57,6 +59,19 @@ class Source:
     def line_that_is(self, sentence: str) -> Quote | None:
         """The line that differs from the sentence only in case, spacing, quotation marks and its stop."""
         return self._by_spelling.get(_spelling(sentence))
+
+    def with_capitals(self, claim: str) -> str:
+        """A claim in lower case, with the source's capitals: to an NLI model, "ely" is not quite "Ely"."""
+        if any(map(str.isupper, claim[1:])):
+            return claim
+        return _LETTERS.sub(lambda word: self._capitals.get(word[0], word[0]), claim)
+
+    @cached_property
+    def _capitals(self) -> dict[str, str]:
+        """The content words that have a capital wherever they stand after a line's first word."""
+        written = {word for line in self.lines for word in _LETTERS.findall(line.text)[1:]}
+        names = (word for word in sorted(written, reverse=True) if word.lower() not in written)
+        return {word.lower(): word for word in names if terms(word)}
 
     def windows(self, query: str) -> tuple[Window, Window]:
         """A narrow window, of the fewest lines that hold the query's terms, and a wide one around it.

@@ -86,6 +86,23 @@ def test_one_changed_word_in_a_long_copied_sentence_is_flagged():
     assert rulings(check(line.format("rejected"), line.format("approved"))) == ["contradicted"]
 
 
+def test_an_answer_in_lower_case_scores_as_it_does_with_capitals():
+    context = "On Friday, Ines Ferro sold Veltra to Holt Cycles of Leeds."
+    answers = ["The buyer of Veltra was Holt Cycles.", "The buyer of Veltra was Ines Ferro."]
+    capitals, lower = check(context, *answers), check(context, *map(str.capitalize, answers))
+    assert rulings(lower) == ["supported", "contradicted"]
+    assert [row["details"] for row in lower] == [row["details"] for row in capitals]
+
+
+@pytest.mark.parametrize(
+    ("question", "ranked"), [(None, False), ("Sum this up.", False), ("When did it open? Be brief.", True)]
+)
+def test_supported_claims_are_ranked_only_after_a_question(question, ranked):
+    rows = check(BRIDGE, "The Karst Bridge was opened in 1932.", question=question)
+    assert rulings(rows) == ["supported"]
+    assert (rows[0]["score"] > 0) == ranked
+
+
 @pytest.mark.parametrize("place", [0, 4, 9])
 def test_the_deciding_chunk_among_nine_others_gives_the_same_verdict_and_is_named(place):
     answers = "The Karst Bridge was opened in 1932.", "The Karst Bridge opened in 1975."

@@ -35,6 +35,24 @@ def test_a_pronoun_never_refers_to_another_chunk():
     assert window_text(narrow) == "She died in Porto."
 
 
+@pytest.mark.parametrize(
+    ("claim", "read"),
+    [
+        ("ada left the bbc for ely.", "ada left the BBC for Ely."),  # a line's first word shows no name
+        ("The mill is in ely.", "The mill is in Ely."),  # the source also has "mill"; "The" is no name
+        ("Later Ada left the bbc.", "Later Ada left the bbc."),  # its writer uses capitals
+    ],
+)
+def test_a_claim_in_lower_case_takes_the_capitals_of_the_sources_names(claim, read):
+    source = Source({0: "Ada left BBC news for The Mill in Ely. It is a mill."}, "chunk")
+    assert source.with_capitals(claim) == read
+
+
+@given(st.text("abAB .", max_size=30), st.text("abAB .", max_size=30))
+def test_capitals_change_nothing_else_in_a_claim(text, claim):
+    assert Source({0: text}, "chunk").with_capitals(claim).lower() == claim.lower()
+
+
 def test_nested_json_keeps_each_value_with_the_records_that_own_it():
     items = '[{"qty": 2, "name": "lamp", "price": 19.50}]'
     order = '{"orderId": "007", "paid": true, "note": null, "items": ' + items + "}"
