@@ -67,9 +67,11 @@ async def grounding(row: Row, models: Models, *, claims: Claims = "split") -> Ve
     told = {index: turn.content for index, turn in enumerate(row.history) if turn.role != "assistant"}
     conversation = " ".join((*(turn.content for turn in row.history), row.question or ""))
     grounds = _Grounds(context, Source(told, "turn", questions=False), context.terms | terms(conversation))
+    lowered = context.is_lowered_in(sentence.claim for sentence in row.sentences)
 
     async def read_sentence(place: int, texts: list[str]) -> list[_Reading]:
-        own = (_claim(context.with_capitals(text), row, opening=not place) for text in texts)
+        cased = map(context.with_capitals, texts) if lowered else texts
+        own = (_claim(text, row, opening=not place) for text in cased)
         return await asyncio.gather(*(_best_reading(claim, grounds, models) for claim in own))
 
     split = await claims_by_sentence(row, models, claims, lambda sentence: [sentence])

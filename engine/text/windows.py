@@ -60,16 +60,20 @@ class Source:
         """The line that differs from the sentence only in case, spacing, quotation marks and its stop."""
         return self._by_spelling.get(_spelling(sentence))
 
+    def is_lowered_in(self, sentences: Iterable[str]) -> bool:
+        """Whether their writer puts names in lower case. One word is no proof: "may" need not be "May"."""
+        later = {word for sentence in sentences for word in _LETTERS.findall(sentence)[1:]}
+        return all(word == word.lower() for word in later) and len(later & self._capitals.keys()) > 1
+
     def with_capitals(self, claim: str) -> str:
-        """A claim in lower case, with the source's capitals: to an NLI model, "ely" is not quite "Ely"."""
-        if any(map(str.isupper, claim[1:])):
-            return claim
+        """The claim with the source's capitals: to an NLI model, "ely" is not quite "Ely"."""
         return _LETTERS.sub(lambda word: self._capitals.get(word[0], word[0]), claim)
 
     @cached_property
     def _capitals(self) -> dict[str, str]:
-        """The content words that have a capital wherever they stand after a line's first word."""
-        written = {word for line in self.lines for word in _LETTERS.findall(line.text)[1:]}
+        """The content words that have a capital wherever they follow a line's first word, headings apart."""
+        lines = (_LETTERS.findall(line.text)[1:] for line in self.lines)
+        written = {word for line in lines if any(map(str.islower, line)) for word in line if len(word) > 1}
         names = (word for word in sorted(written, reverse=True) if word.lower() not in written)
         return {word.lower(): word for word in names if terms(word)}
 

@@ -29,6 +29,12 @@ def test_the_formula_with_the_one_telling_sign_is_chosen():
     assert choose(passages, [0]).reworded
 
 
+def test_only_the_shipped_sign_counts_the_quartiles():
+    windows = [(1.0, 0.0, 0.0), (0.25, 0.25, 0.5), (0.0, 0.0, 1.0), (0.0, 0.5, 0.5)]
+    found = {name: sign(windows) for name, sign in NLI_SIGNS.items()}
+    assert found == pytest.approx({"unentailed": math.log(2), "denied by two": 0.25, "denied": 0.5})
+
+
 def test_each_formula_reads_its_own_sign_of_the_model():
     noise, labels = random.Random(0), [(0.0, 1.0, 0.0), (1.0, 0.0, 1.0)] * 5
 

@@ -153,6 +153,12 @@ RETIRED = [f"She retired in {year}." for year in range(1990, 2010)]
         pytest.param(
             "She retired in 1990.", [f"She retired in 1990, aged {n}." for n in range(60, 80)], 2, id="stated"
         ),
+        pytest.param(
+            "She retired in 1990.",
+            [f"She never retired in 1990, aged {n}." for n in range(60, 80)],
+            2,
+            id="denied",
+        ),
         pytest.param("She retired in 1990.", RETIRED, 4, id="disputed"),
     ],
 )
@@ -171,6 +177,12 @@ def test_a_claim_scores_higher_the_more_samples_deny_it(english):
     )
     assert many["signs"]["denied"] > few["signs"]["denied"] + 0.2
     assert many["score"] > few["score"]
+
+
+def test_the_quartiles_neither_rule_nor_are_quoted(english):
+    found = run(english, "She retired in 1990.", RETIRED)
+    assert len(found.details["claims"][0]["nli"]) == 4
+    assert (found.evidence[0].ruling, len(found.evidence[0].quotes)) == ("unsupported", 2)
 
 
 def test_chinese_goes_to_the_multilingual_model():

@@ -92,8 +92,8 @@ def test_supporting_evidence_searches_with_the_question_and_is_as_bad_as_its_wor
 @pytest.mark.parametrize(
     ("options", "models"),
     [
-        ({}, {Use.JUDGE, Use.NLI}),
-        ({"factscore.facts": "rules"}, {Use.NLI}),
+        ({}, {Use.JUDGE, Use.LARGE_NLI}),
+        ({"factscore.facts": "rules"}, {Use.LARGE_NLI}),
         ({"factscore.ruling": "judge"}, {Use.JUDGE}),
     ],
 )

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import engine
+from engine.settings import LARGE_ENGLISH_NLI
 from tests.tiny_models import tiny_deberta
 
 UNRELATED = [
@@ -95,7 +96,25 @@ def test_an_answer_in_lower_case_scores_as_it_does_with_capitals():
 
 
 @pytest.mark.parametrize(
-    ("question", "ranked"), [(None, False), ("Sum this up.", False), ("When did it open? Be brief.", True)]
+    ("context", "answer"),
+    [
+        ("The store shuts in May.", "The store may shut."),
+        ("She lives in Reading and likes the town.", "She likes reading."),
+    ],
+)
+def test_an_ordinary_word_is_not_taken_for_the_name_that_it_spells(context, answer):
+    (row,) = check(context, answer)
+    assert (evidence(row)["claim"], evidence(row)["ruling"]) == (answer, "unsupported")
+
+
+def test_english_is_read_by_the_large_model():
+    rows = [{"context": BRIDGE, "answer": "The Karst Bridge is old."}]
+    assert engine.score(rows)["details"] == engine.score(rows, nli_model=LARGE_ENGLISH_NLI)["details"]
+
+
+@pytest.mark.parametrize(
+    ("question", "ranked"),
+    [(None, False), ("Sum this up.", False), ("When did it open? Be brief.", True), ("And when？", True)],
 )
 def test_supported_claims_are_ranked_only_after_a_question(question, ranked):
     rows = check(BRIDGE, "The Karst Bridge was opened in 1932.", question=question)

@@ -35,17 +35,33 @@ def test_a_pronoun_never_refers_to_another_chunk():
     assert window_text(narrow) == "She died in Porto."
 
 
+NAMES = Source(
+    {0: "Ada left BBC news for The Mill in Ely. It is a mill on road D.", 1: "Our Gift Cards"}, "chunk"
+)
+
+
 @pytest.mark.parametrize(
     ("claim", "read"),
     [
         ("ada left the bbc for ely.", "ada left the BBC for Ely."),  # a line's first word shows no name
         ("The mill is in ely.", "The mill is in Ely."),  # the source also has "mill"; "The" is no name
-        ("Later Ada left the bbc.", "Later Ada left the bbc."),  # its writer uses capitals
+        ("He'd buy gift cards.", "He'd buy gift cards."),  # nor is a letter, or a word of a heading
     ],
 )
 def test_a_claim_in_lower_case_takes_the_capitals_of_the_sources_names(claim, read):
-    source = Source({0: "Ada left BBC news for The Mill in Ely. It is a mill."}, "chunk")
-    assert source.with_capitals(claim) == read
+    assert NAMES.with_capitals(claim) == read
+
+
+@pytest.mark.parametrize(
+    ("sentences", "lowered"),
+    [
+        (["She left the bbc.", "'Now ely is home.'"], True),
+        (["She left the bbc."], False),
+        (["She left the bbc for ely.", "Later Ada came back."], False),
+    ],
+)
+def test_it_takes_two_names_and_no_capital_to_show_an_answer_in_lower_case(sentences, lowered):
+    assert NAMES.is_lowered_in(sentences) == lowered
 
 
 @given(st.text("abAB .", max_size=30), st.text("abAB .", max_size=30))
