@@ -9,7 +9,7 @@ import numpy as np
 from engine.models.nli.tokens import Encoded
 
 _GPU_TOKENS = 32_768
-_MEMORY_SHARE = 0.06  # of what is free; two scorers and a 7B generator must fit on a card of 24 GB
+_MEMORY_SHARE = 0.06  # of what is free; up to three scorers share a card with the generator
 
 
 @dataclass(frozen=True, slots=True)
