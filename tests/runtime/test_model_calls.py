@@ -17,16 +17,18 @@ ROWS, SENTENCES, SAMPLES = 64, 2, 3
 
 
 class CountedScorer(NliScorer):
-    calls = asked = 0
+    calls = 0
+    asked = ()
 
     def predict(self, pairs):
         self.calls += 1
-        self.asked += len(pairs)
+        self.asked += tuple(pairs)
         return super().predict(pairs)
 
 
+# These sentences hold 2.4 claims each, and consensus reads up to four windows a claim.
 @pytest.mark.parametrize(
-    ("detector", "most_pairs_a_sentence"), [("selfcheck_nli", SAMPLES), ("consensus", 6), ("grounding", 5)]
+    ("detector", "most_pairs_a_sentence"), [("selfcheck_nli", SAMPLES), ("consensus", 7), ("grounding", 5)]
 )
 def test_rows_share_model_calls_and_a_repeated_row_costs_nothing(tmp_path, detector, most_pairs_a_sentence):
     scorer = CountedScorer(tiny_deberta(tmp_path))
@@ -40,5 +42,6 @@ def test_rows_share_model_calls_and_a_repeated_row_costs_nothing(tmp_path, detec
     results = []
     asyncio.run(pipeline.score(tasks, Ledger(), results))
     assert [result.verdicts[detector].status for result in results] == [Status.OK] * len(tasks)
-    assert 0 < scorer.asked <= ROWS * SENTENCES * most_pairs_a_sentence
+    assert 0 < len(scorer.asked) <= ROWS * SENTENCES * most_pairs_a_sentence
+    assert len(set(scorer.asked)) == len(scorer.asked)
     assert scorer.calls <= len(tasks) / 4
