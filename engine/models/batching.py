@@ -6,11 +6,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-Item = tuple[Any, ...]  # a premise, a claim, and whatever else its call needs
+Item = Any  # hashable
 
 _FLUSH_SECONDS = 0.003
 _BUDGETS_PER_CALL = 4  # the scorer sorts a call's pairs by length, so a larger call pads less
-_BYTES_PER_TOKEN = 4
 
 
 @dataclass(slots=True)
@@ -22,12 +21,16 @@ class _Call:
 
 
 class Batcher:
-    """Two calls run at a time: one is tokenised while the other holds the model."""
+    """Two calls run at a time: one is prepared while the other holds the model."""
 
     def __init__(
-        self, run: Callable[[list[Item]], Awaitable[Sequence[Any]]], budget: Callable[[], int]
+        self,
+        run: Callable[[list[Item]], Awaitable[Sequence[Any]]],
+        tokens: Callable[[Item], int],
+        budget: Callable[[], int],
     ) -> None:
         self._run = run
+        self._tokens = tokens
         self._budget = budget  # the tokens of a batch
         self._places: dict[Item, tuple[_Call, int]] = {}  # waiting or running
         self._waiting: deque[_Call] = deque()
@@ -46,7 +49,7 @@ class Batcher:
         if not self._waiting or self._waiting[-1].tokens >= self._budget() * _BUDGETS_PER_CALL:
             self._waiting.append(_Call())
         call = self._waiting[-1]
-        call.tokens += len((item[0] + item[1]).encode(errors="replace")) // _BYTES_PER_TOKEN + 3
+        call.tokens += self._tokens(item)
         place = self._places[item] = call, len(call.items)
         call.items.append(item)
         return place

@@ -2,10 +2,12 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
@@ -18,11 +20,14 @@ from engine.models.nli.states import Head
 from engine.records import Generation, Status, Unscorable
 
 if TYPE_CHECKING:
+    from engine.models.nli.parcels import Parcel
     from engine.models.nli.scorer import NliScorer
 
 Pair = tuple[str, str]
 NotedPair = tuple[str, str, Hashable]  # with what a head needs to know of it
 Make = Callable[[], Awaitable[tuple[Generation, ...]]]
+
+_BYTES_PER_TOKEN = 4
 
 
 class Scorer(Protocol):
@@ -42,7 +47,9 @@ class Scorer(Protocol):
 class NliQueue:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
-        self._batchers: dict[Head | None, Batcher] = {}
+        self.head_seconds = 0.0  # of CPU
+        self._batchers: dict[tuple[Callable[..., Any], Head | None], Batcher] = {}
+        self._threads = ThreadPoolExecutor(2, "nli")
 
     async def predict(self, pairs: Sequence[Pair]) -> np.ndarray:
         return np.array(_checked(await self.results(pairs))) if pairs else np.empty((0, 3), np.float32)
@@ -51,35 +58,67 @@ class NliQueue:
         """Of an NliScorer: what the head makes of each pair's inner states and its note."""
         return _checked(await self.results(pairs, head))
 
-    def results(self, items: Sequence[Item], head: Head | None = None) -> Awaitable[list[Any]]:
+    def results(self, items: Sequence[Pair | NotedPair], head: Head | None = None) -> Awaitable[list[Any]]:
         """An item that fails has its error for a result."""
-        if (batcher := self._batchers.get(head)) is None:
-            batcher = self._batchers[head] = Batcher(self.runner(head), lambda: self.scorer.token_budget)
-        return batcher.results(items)
+        return self._batcher(self.call, head, _about_so_many_tokens).results(items)
 
-    def runner(self, head: Head | None) -> Callable[[list[Item]], Awaitable[list[Any]]]:
-        threads = ThreadPoolExecutor(2, "nli")
-        return lambda items: asyncio.get_running_loop().run_in_executor(threads, self._score, items, head)
+    async def results_of(self, parcel: "Parcel", head: Head | None) -> list[Any]:
+        """Likewise, of an NliScorer. Several parcels may make one call."""
+        (found,) = await self._batcher(self._call_with_parcels, head, lambda own: len(own.ids)).results(
+            [parcel]
+        )
+        return [found] * len(parcel.shapes) if isinstance(found, Exception) else found
 
-    def _score(self, items: list[Item], head: Head | None) -> list[Any]:
+    async def call(self, head: Head | None, items: list[Item]) -> list[Any]:
+        pairs, notes = [item[:2] for item in items], [item[2] for item in items] if head else ()
+        return await asyncio.wrap_future(self._threads.submit(self._score, self._work, pairs, notes, head))
+
+    async def _call_with_parcels(self, head: Head | None, parcels: list["Parcel"]) -> list[list[Any]]:
+        scorer = cast("NliScorer", self.scorer)
+
+        def work(grids: list[Any], head: Head | None) -> Any:
+            return scorer.read_fitted(grids, head.layers) if head else scorer.predict_fitted(grids)
+
+        grids = [grid for parcel in parcels for grid in parcel.grids()]
+        notes = [note for parcel in parcels for note in parcel.notes]
+        found = iter(await asyncio.wrap_future(self._threads.submit(self._score, work, grids, notes, head)))
+        return [list(islice(found, len(parcel.shapes))) for parcel in parcels]
+
+    def _batcher(self, call: Callable[..., Any], head: Head | None, tokens: Callable[[Item], int]) -> Batcher:
+        if (batcher := self._batchers.get((call, head))) is None:
+            batcher = Batcher(partial(call, head), tokens, lambda: self.scorer.token_budget)
+            self._batchers[call, head] = batcher
+        return batcher
+
+    def _score(
+        self, work: Callable[..., Any], pairs: list[Any], notes: Sequence[Any], head: Head | None
+    ) -> list[Any]:
         """Halve a failing call until the pair at fault stands alone."""
         try:
-            found = self._work([item[:2] for item in items], head)
-            return list(head(found, [item[2] for item in items])) if head else np.asarray(found).tolist()
+            found = work(pairs, head)
+            if not head:
+                return np.asarray(found).tolist()
+            started, results = time.thread_time(), list(head(found, notes))
+            self.head_seconds += time.thread_time() - started
+            return results
         except Exception as error:
             try:
                 self._work([("It is day.", "It is night.")], head)
             except Exception:
-                return [RunError(f"the NLI scorer has stopped working: {error}")] * len(items)
-            if len(items) == 1:
+                return [RunError(f"the NLI scorer has stopped working: {error}")] * len(pairs)
+            if len(pairs) == 1:
                 return [
                     Unscorable(Status.FAILED, f"The NLI scorer failed on one of the row's pairs: {error}")
                 ]
-        middle = len(items) // 2
-        return self._score(items[:middle], head) + self._score(items[middle:], head)
+        halves = slice(len(pairs) // 2), slice(len(pairs) // 2, None)
+        return [one for half in halves for one in self._score(work, pairs[half], notes[half], head)]
 
     def _work(self, pairs: list[Pair], head: Head | None) -> Any:
         return cast("NliScorer", self.scorer).read(pairs, head.layers) if head else self.scorer.predict(pairs)
+
+
+def _about_so_many_tokens(item: Pair | NotedPair) -> int:
+    return len((item[0] + item[1]).encode(errors="replace")) // _BYTES_PER_TOKEN + 3
 
 
 def _checked(results: list[Any]) -> list[Any]:

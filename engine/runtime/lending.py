@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -11,7 +11,11 @@ from engine.evidence.toolbox import Toolbox
 from engine.models.access import Queues
 from engine.models.batching import Item
 from engine.models.generators.interface import Request
+from engine.models.nli.card import Card
+from engine.models.nli.parcels import Parcel
 from engine.models.nli.states import Head
+from engine.models.nli.tokens import PairTokenizer
+from engine.models.nli.windows import fit_for_states, fit_pairs
 from engine.models.queues import GenerationQueue, Ledger, Make, NliQueue
 from engine.records import Generation
 from engine.runtime.link import Link
@@ -40,7 +44,7 @@ class Lender:
         writers = {role: _facts(queue.generator, "backend") for role, queue in queues.writers.items()}
         scorers = {
             role: {
-                name: _facts(queue.scorer, "backend", "token_budget", "chunk_words")
+                name: _facts(queue.scorer, "backend", "token_budget", "chunk_words", "card")
                 for name, queue in own.items()
             }
             for role, own in queues.scorers.items()
@@ -49,11 +53,15 @@ class Lender:
         tools = queues.tools and replace(queues.tools)
         return Offer(writers, scorers, queues.served_logprobs, tools, queues.retriever is not None)
 
+    def head_seconds(self) -> float:
+        return sum(queue.head_seconds for own in self._queues.scorers.values() for queue in own.values())
+
     def generate(self, role: str, request: Request, first: int | None) -> Awaitable[Any]:
         return self._queues.writers[role].generate(request, self._ledger, first)
 
-    def score(self, role: str, name: str, head: Head | None, items: Sequence[Item]) -> Awaitable[Any]:
-        return self._queues.scorers[role][name].results(items, head)
+    def score(self, role: str, name: str, head: Head | None, pairs: Parcel | list[Item]) -> Awaitable[Any]:
+        queue = self._queues.scorers[role][name]
+        return queue.results_of(pairs, head) if isinstance(pairs, Parcel) else queue.results(pairs, head)
 
     def search(self, query: str, count: int) -> Awaitable[Any]:
         return self._queues.retriever.search(query, count)
@@ -110,10 +118,25 @@ class _Writer(GenerationQueue):
 class _Scorer(NliQueue):
     def __init__(self, scorer: Any, call: Callable[..., Awaitable[Any]]) -> None:
         super().__init__(scorer)
+        self._card = scorer.card
         self._call = call
 
-    def runner(self, head: Head | None) -> Callable[[list[Item]], Awaitable[list[Any]]]:
-        return partial(self._call, head)
+    async def call(self, head: Head | None, items: list[Item]) -> list[Any]:
+        return await self._call(head, self._parcel(head, items) or items)
+
+    def _parcel(self, head: Head | None, items: list[Item]) -> Parcel | None:
+        """None for a scorer that is no NliScorer, which reads text."""
+        if not isinstance(self._card, Card):
+            return None
+        try:
+            grids = (fit_for_states if head else fit_pairs)([item[:2] for item in items], self._tokenizer)
+        except Exception:  # the lender then finds the pair at fault, and fails it alone
+            return None
+        return Parcel.of(grids, [item[2] for item in items] if head else ())
+
+    @cached_property
+    def _tokenizer(self) -> PairTokenizer:
+        return PairTokenizer(self._card)
 
 
 @dataclass(frozen=True)

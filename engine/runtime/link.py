@@ -1,8 +1,6 @@
 """Calls between two processes of one worker, over a pair of sockets that nothing else can reach."""
 
 import asyncio
-import copyreg
-import io
 import itertools
 import pickle
 import socket
@@ -67,29 +65,35 @@ class Link:
         try:
             self._send(number, None, await getattr(self._served, method)(*arguments))
         except Exception as error:
-            self._send(number, None, error)
+            self._send(number, None, _Travelling(error))
 
     def _send(self, *message: Any) -> None:
-        _Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(message)
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         if not self._writer.is_closing():
-            self._writer.write(file.tell().to_bytes(_SIZE_BYTES) + file.getvalue())
+            self._writer.write(len(data).to_bytes(_SIZE_BYTES) + data)
 
 
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """Many errors cannot be rebuilt from their `args`, or hold a connection. Their words travel."""
-        if not isinstance(value, Exception):
-            return NotImplemented
-        uninitialised = copyreg.__newobj__, (type(value), *value.args), vars(value)  # type: ignore[attr-defined]
-        for recipe in (value.__reduce__(), uninitialised):
+class _Travelling:
+    """Many errors cannot be rebuilt from their `args`, or hold a connection. Their words travel."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __reduce__(self) -> Any:
+        error = self._error
+        for recipe in (error.__reduce__(), (_uninitialised, (type(error), *error.args), vars(error))):
             try:
                 make, arguments, *state = pickle.loads(pickle.dumps(recipe))
                 vars(copy := make(*arguments)).update(*state)
-                if str(copy) == str(value):
+                if str(copy) == str(error):
                     return recipe
             except Exception:
                 continue
-        return _named_error, (type(value).__name__, str(value))
+        return _named_error, (type(error).__name__, str(error))
+
+
+def _uninitialised(kind: type[Exception], *arguments: Any) -> Exception:
+    return kind.__new__(kind, *arguments)
 
 
 def _named_error(name: str, words: str) -> Exception:

@@ -20,7 +20,7 @@ from engine.models.nli.probe import probe_pairs
 from engine.models.nli.states import PairStates, claim_states, joined
 from engine.models.nli.timing import layers_read
 from engine.models.nli.tokens import Encoded, PairTokenizer
-from engine.models.nli.windows import combine, fit_pairs, fit_tokens
+from engine.models.nli.windows import Grid, combine, fit_for_states, fit_pairs, windows_of
 
 _PAIRS_AT_ONCE = 4096  # tokenised and sorted together; bounds the memory of a call of any size
 
@@ -50,7 +50,7 @@ class NliScorer:
     ) -> None:
         if not isinstance(model, Checkpoint | Card):
             model = find_checkpoint(fspath(model))
-        self._card = card = model if isinstance(model, Card) else read_card(model, labels)
+        self.card = card = model if isinstance(model, Card) else read_card(model, labels)
         self.chunk_words = card.format.chunk_words
         self.device = _device(device)
         choices = candidates(card, backend, self.device, precision)
@@ -77,27 +77,31 @@ class NliScorer:
         results = np.empty((len(pairs), 3))
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             grids = fit_pairs(pairs[start : start + _PAIRS_AT_ONCE], self._tokenizer)
-            with self._lock:
-                logits = self._logits([window for grid in grids for part in grid for window in part])
-            results[start : start + len(grids)] = combine(grids, self._card.probabilities(logits))
+            results[start : start + len(grids)] = self.predict_fitted(grids)
         return results
 
     def read(self, pairs: Sequence[tuple[str, str]], layers: Sequence[int]) -> list[PairStates]:
         """The probabilities of each pair, with the claim's states in these inner layers. The first is 1."""
-        premises = self._tokenizer.encode(premise for premise, _ in pairs)
-        grids = [
-            fit_tokens(premises[premise], *self._tokenizer.with_offsets(claim), self._tokenizer)
-            for premise, claim in pairs
-        ]
+        return self.read_fitted(fit_for_states(pairs, self._tokenizer), layers)
+
+    def predict_fitted(self, grids: Sequence[Grid]) -> np.ndarray:
         with self._lock:
-            logits, kept = self._states([pair for grid in grids for _, part in grid for pair in part], layers)
-        found = zip(self._card.probabilities(logits), kept, strict=True)
+            logits = self._logits(windows_of(grids))
+        return combine(grids, self.card.probabilities(logits))
 
-        def next_states(offsets: np.ndarray) -> PairStates:
-            probabilities, states = next(found)
-            return PairStates(probabilities, offsets, *states)
-
-        return [joined([[next_states(offsets) for _ in part] for offsets, part in grid]) for grid in grids]
+    def read_fitted(self, grids: Sequence[Grid], layers: Sequence[int]) -> list[PairStates]:
+        with self._lock:
+            logits, kept = self._states(windows := windows_of(grids), layers)
+        found = [
+            PairStates(probabilities, window.offsets, *states)
+            for probabilities, window, states in zip(
+                self.card.probabilities(logits), windows, kept, strict=True
+            )
+        ]
+        if len(found) == len(grids):
+            return found
+        each = iter(found)
+        return [joined([[next(each) for _ in part] for part in grid]) for grid in grids]
 
     def warm_up(self) -> None:
         """On a GPU, take the memory of the largest batch now, before a generator claims what is left."""
@@ -107,7 +111,7 @@ class NliScorer:
                 counts = self.pairs, self.tokens, self.padded_tokens, self.seconds
                 batch = [longest] * (self.token_budget // len(longest.ids))
                 self._logits(batch)
-                if layers := layers_read(self._card):
+                if layers := layers_read(self.card):
                     self._states(batch, layers)
                 self.pairs, self.tokens, self.padded_tokens, self.seconds = counts
 
@@ -127,7 +131,7 @@ class NliScorer:
         """`run` gives a batch's logits, and anything else that it keeps of each pair."""
         kept: list[Any] = [None] * len(encoded)
         order = list(range(len(encoded)))
-        logits = np.empty((len(encoded), len(self._card.columns)), dtype=np.float32)
+        logits = np.empty((len(encoded), len(self.card.columns)), dtype=np.float32)
         done = 0
         while done < len(order):
             left = sorted(order[done:], key=lambda index: -len(encoded[index].ids))
@@ -159,7 +163,7 @@ class NliScorer:
         if not np.isfinite(logits).all():
             raise RunError(
                 f"the NLI backend {self.backend} in {self.precision} gave a logit that is not finite for "
-                f"{self._card.checkpoint.name}; try --nli-backend reference"
+                f"{self.card.checkpoint.name}; try --nli-backend reference"
             )
         return logits, kept
 

@@ -17,6 +17,7 @@ class Encoded(NamedTuple):
     second: int  # where the second segment starts, for models with token types
     premise: slice = slice(0, 0)
     claim: slice = slice(0, 0)
+    offsets: Any = None  # [tokens of the claim, 2], in its text, if its states are to be read
 
 
 class PairTokenizer:
@@ -57,12 +58,13 @@ class PairTokenizer:
     def as_claim(self, text: str) -> str:
         return self._claim_template.format(text)
 
-    def join(self, premise: np.ndarray, claim: np.ndarray) -> Encoded:
+    def join(self, premise: np.ndarray, claim: np.ndarray, offsets: np.ndarray | None = None) -> Encoded:
         first, second = (claim, premise) if self._format.claim_first else (premise, claim)
         ids = np.concatenate([self._start, first, self._middle, second, self._end])
         end = len(ids) - len(self._end)
         places = slice(len(self._start), len(self._start) + len(first)), slice(end - len(second), end)
-        return Encoded(ids, end - len(second), *(places[::-1] if self._format.claim_first else places))
+        of_premise, of_claim = places[::-1] if self._format.claim_first else places
+        return Encoded(ids, end - len(second), of_premise, of_claim, offsets)
 
 
 def _definition(card: Card) -> bytes:

@@ -45,19 +45,16 @@ def fit_pairs(pairs: Sequence[tuple[str, str]], tokenizer: PairTokenizer) -> lis
     ]
 
 
-def fit_tokens(
-    premise: np.ndarray, claim: np.ndarray, offsets: np.ndarray, tokenizer: PairTokenizer
-) -> list[tuple[np.ndarray, list[Encoded]]]:
-    """Each part of the claim, by its tokens' offsets, with every piece of the premise. No token changes."""
-    if len(premise) + len(claim) <= tokenizer.room:
-        return [(offsets, [tokenizer.join(premise, claim)])]
-    count = max(1, -(-len(claim) // max(tokenizer.room // 2, tokenizer.room - len(premise))))
-    grid = []
-    for part, own in zip(np.array_split(claim, count), np.array_split(offsets, count), strict=True):
-        room = tokenizer.room - len(part)
-        pieces = _pieces([premise], room, room // 4) if len(premise) > room else [premise]
-        grid.append((own, [tokenizer.join(piece, part) for piece in pieces]))
-    return grid
+def fit_for_states(pairs: Sequence[tuple[str, str]], tokenizer: PairTokenizer) -> list[Grid]:
+    """Each part of a claim, with its tokens' offsets, and every piece of the premise. No token changes."""
+    premises = tokenizer.encode(premise for premise, _ in pairs)
+    return [
+        _fit_ids(premises[premise], *tokenizer.with_offsets(claim), tokenizer) for premise, claim in pairs
+    ]
+
+
+def windows_of(grids: Sequence[Grid]) -> list[Encoded]:
+    return [window for grid in grids for part in grid for window in part]
 
 
 def combine(grids: Sequence[Grid], probabilities: np.ndarray) -> np.ndarray:
@@ -66,6 +63,18 @@ def combine(grids: Sequence[Grid], probabilities: np.ndarray) -> np.ndarray:
         return probabilities
     rows = iter(probabilities)
     return np.array([_worst([_deciding([next(rows) for _ in part]) for part in grid]) for grid in grids])
+
+
+def _fit_ids(premise: np.ndarray, claim: np.ndarray, offsets: np.ndarray, tokenizer: PairTokenizer) -> Grid:
+    if len(premise) + len(claim) <= tokenizer.room:
+        return [[tokenizer.join(premise, claim, offsets)]]
+    count = max(1, -(-len(claim) // max(tokenizer.room // 2, tokenizer.room - len(premise))))
+    grid = []
+    for part, own in zip(np.array_split(claim, count), np.array_split(offsets, count), strict=True):
+        room = tokenizer.room - len(part)
+        pieces = _pieces([premise], room, room // 4) if len(premise) > room else [premise]
+        grid.append([tokenizer.join(piece, part, own) for piece in pieces])
+    return grid
 
 
 def _deciding(windows: list[np.ndarray]) -> np.ndarray:
