@@ -46,6 +46,7 @@ _LIMITS = {
     "generator": "The generator set the pace.",
     "server": "The server set the pace; raise --concurrency if it allows more.",
     "host": "The host code held the models back; a long run on GPUs gains from more cores for each.",
+    "lender": "The models' process could not serve its feeders faster; more cores would not help.",
     "driver": "Reading and saving rows held the models back; use a faster disk, or several runs.",
     None: "No part was the limit alone: the models took turns, or waited for rows, searches or tools.",
 }
@@ -264,6 +265,7 @@ def show_summary(batch: Batch, tally: Tally) -> None:
 
 def pace_in_words(pace: Pace) -> str:
     names = {"host": f"host code on {pace.feeders} {'core' if pace.feeders == 1 else 'cores'} a worker"}
+    names["lender"] = "the models' process"
     shares = ", ".join(f"{names.get(part, part)} {share:.0%}" for part, share in pace.busy.items())
     return f"Busy: {shares}. {_LIMITS[pace.limit]}"
 

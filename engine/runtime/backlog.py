@@ -2,17 +2,19 @@
 
 import itertools
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from engine.detectors.consensus import STEPS
 from engine.errors import RunError
 from engine.plan.work import Work
 from engine.records import Result, Row, Status, Verdict
 from engine.runtime.gaps import Gaps
 from engine.runtime.pipeline import Task
+from engine.settings import GENERATED_SAMPLES
 from engine.store.generations import Generations
 from engine.store.parts import encode
 from engine.store.rows import ALL_COLUMNS, as_table, rows_of
@@ -27,6 +29,7 @@ _CPU_CHUNK_PAIRS = 512
 _CPU_CHUNK_GENERATIONS = 48
 _SERVED_CHUNK_GENERATIONS = 768
 _SUSPECTS_PER_JOB = 16
+_LONE_JOBS = 32  # that a lost worker leaves, roughly, unless it held more: they run one at a time
 _CRASHES_TO_FAIL = 2
 _FIRST_ROWS = 200
 _ROUNDS = 4
@@ -71,7 +74,8 @@ def largest_chunk(rows: int, work: Work, gpus: int) -> int:
     if gpus:
         return MAX_CHUNK_ROWS
     by_pairs = _CPU_CHUNK_PAIRS * rows // max(1, work.pairs)
-    generations = work.answers + work.samples // (3 if work.growing else 1) + work.forced + work.checks
+    samples = work.samples * STEPS[0] // GENERATED_SAMPLES if work.growing else work.samples
+    generations = work.answers + samples + work.forced + work.checks
     most = _SERVED_CHUNK_GENERATIONS if work.served and not work.needs_generator else _CPU_CHUNK_GENERATIONS
     by_generations = most * rows // max(1, generations)
     return max(_MIN_CHUNK_ROWS, min(MAX_CHUNK_ROWS, by_pairs, by_generations))
@@ -155,27 +159,32 @@ class Backlog:
                 cause = next(reason for reason, _ in self._first_tries.most_common() if reason is not None)
                 raise RunError(f"{failed} of the first {tried} rows failed, mostly with: {cause}")
 
-    def suspect(self, job: Job, cause: str, *, ailing: bool) -> None:
-        """A worker was lost with this job. Narrow it down until the row at fault, if any, stands alone.
+    def suspect(self, jobs: Sequence[Job], cause: str, *, ailing: bool) -> None:
+        """A worker was lost with these jobs. Narrow them down until the row at fault, if any, stands alone.
 
         A row that fails on an `ailing` worker, which has long finished nothing, is tried again at a resume.
         """
-        if job.alone and len(job.tasks) == 1:
-            if job.crashes + 1 < _CRASHES_TO_FAIL:
-                self._out -= 1
-                self._waiting.append(replace(job, crashes=job.crashes + 1))
-                return
-            (task,) = job.tasks
-            reason = f"The row took its worker down twice, with no other row on it: {cause}"
-            verdicts = dict.fromkeys(task.detectors, Verdict.unscored(Status.FAILED, reason, passing=ailing))
-            read = dict.fromkeys(task.detectors)  # any of its columns may be at fault
-            self.save(Outcome.of(job, [Result(task.position, task.row, verdicts, read=read)]))
+        rows = sum(len(job.tasks) for job in jobs)
+        step = max(_SUSPECTS_PER_JOB, rows // _LONE_JOBS) if rows > _SUSPECTS_PER_JOB else 1
+        for job in jobs:
+            if job.alone and len(job.tasks) == 1:
+                self._blame(job, cause, ailing=ailing)
+                continue
+            self._out -= 1
+            # Ahead of other suspects: single healthy rows soon show whether the worker can finish anything.
+            for start in reversed(range(0, len(job.tasks), step)):
+                self._waiting.appendleft(replace(job, tasks=job.tasks[start : start + step], alone=True))
+
+    def _blame(self, job: Job, cause: str, *, ailing: bool) -> None:
+        if job.crashes + 1 < _CRASHES_TO_FAIL:
+            self._out -= 1
+            self._waiting.append(replace(job, crashes=job.crashes + 1))
             return
-        self._out -= 1
-        step = _SUSPECTS_PER_JOB if len(job.tasks) > _SUSPECTS_PER_JOB else 1
-        # Ahead of other suspects: single healthy rows soon show whether the worker can finish anything.
-        for start in reversed(range(0, len(job.tasks), step)):
-            self._waiting.appendleft(replace(job, tasks=job.tasks[start : start + step], alone=True))
+        (task,) = job.tasks
+        reason = f"The row took its worker down twice, with no other row on it: {cause}"
+        verdicts = dict.fromkeys(task.detectors, Verdict.unscored(Status.FAILED, reason, passing=ailing))
+        read = dict.fromkeys(task.detectors)  # any of its columns may be at fault
+        self.save(Outcome.of(job, [Result(task.position, task.row, verdicts, read=read)]))
 
     def _begin_round(self) -> bool:
         """Whether any row lacks a verdict. One of several equal rows is scored for them all.

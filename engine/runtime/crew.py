@@ -15,14 +15,13 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-import psutil
-
 from engine.errors import RunError
 from engine.models.queues import Ledger
 from engine.runtime.backlog import Job, Outcome
 from engine.runtime.feeder import Feeder, Tab
 from engine.runtime.lending import Lender
 from engine.runtime.link import Link
+from engine.runtime.memory import available_bytes
 from engine.runtime.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -31,6 +30,7 @@ _LOOK_SECONDS = 2.0
 _BUSY_ALONE, _BUSY = 0.3, 0.7  # the share of a core above which the worker's own, or the others, get help
 _FREE_BYTES = 2**30  # that each new process needs
 _REPORT_SECONDS = 0.2
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 _PROGRAM = "from engine.runtime.feeder import main; main()"
 
 
@@ -50,6 +50,16 @@ class Effort:
     feeders: int  # that take jobs now
     seconds: float  # of CPU
     open_seconds: float  # for which each could have worked, summed
+    lending: float | None  # the share of a core that serving them takes, if they are other processes
+
+
+@dataclass(frozen=True, slots=True)
+class _Handover:
+    """When the first other feeder was ready, and the CPU seconds until then."""
+
+    at: float
+    own: float
+    heads: float
 
 
 class Crew:
@@ -63,7 +73,7 @@ class Crew:
         self._members: list[_CrewMember] = []
         self._watching: list[asyncio.Task[None]] = []
         self._stopping = False
-        self._own_seconds: float | None = None  # until the first other was ready
+        self._handover: _Handover | None = None
         self._open_seconds, self._counted_at = 0.0, time.monotonic()
         self._growing = asyncio.create_task(self._grow_while_busy())
 
@@ -109,8 +119,12 @@ class Crew:
         feeders, now = len(self._members) or 1, time.monotonic()
         self._open_seconds += feeders * (now - self._counted_at)
         self._counted_at = now
-        own = self._own.tab().seconds if self._own_seconds is None else self._own_seconds
-        return Effort(feeders, own + sum(member.tab.seconds for member in self._members), self._open_seconds)
+        own = self._own.tab().seconds
+        if (then := self._handover) is None:
+            return Effort(feeders, own, self._open_seconds, None)
+        lent = own - then.own + self._lender.head_seconds() - then.heads
+        seconds = then.own + sum(member.tab.seconds for member in self._members)
+        return Effort(feeders, seconds, self._open_seconds, min(1.0, lent / (now - then.at)))
 
     async def grow(self, count: int) -> None:
         """They join together, since one alone would do no more than the worker's own."""
@@ -122,7 +136,8 @@ class Crew:
             log.warning("a worker goes on with fewer cores, since a process failed to start: %s", error)
         if members:
             so_far = self.effort()
-            self._own_seconds = self._own_seconds if self._members else so_far.seconds
+            if not self._members:
+                self._handover = _Handover(self._counted_at, so_far.seconds, self._lender.head_seconds())
             self._members += members
             for member in members:
                 member.heard_at = time.monotonic()
@@ -136,12 +151,12 @@ class Crew:
             busy = (after.seconds - before.seconds) / (after.open_seconds - before.open_seconds)
             if busy >= (_BUSY if self._members else _BUSY_ALONE):
                 wanted = min(self._most - len(self._members), max(2, math.ceil(len(self._members) / 2)))
-                if psutil.virtual_memory().available > (wanted + 1) * _FREE_BYTES:
+                if available_bytes() > (wanted + 1) * _FREE_BYTES:
                     await self.grow(wanted)
 
     async def _start(self) -> _CrewMember:
         ours, theirs = socket.socketpair()
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
+        environment = os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
         with theirs:
             command = [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno())]
             process = subprocess.Popen(

@@ -23,7 +23,7 @@ from engine.store.hiding import scrubbed
 log = logging.getLogger(__name__)
 
 _FAILED_STARTS = 3
-_BARREN_SHIFTS = 12  # workers lost in a row with nothing finished; a poison row costs at most four
+_BARREN_SHIFTS = 12  # workers lost in a row with nothing finished; a poison row costs four or five
 _AILING_SHIFTS = 4
 _PLACEMENT_SECONDS = 120
 _RESERVED_SECONDS = 60  # that a ready worker stays idle before it takes the jobs of those still loading
@@ -31,7 +31,7 @@ _START_STALLS = 6  # a start downloads and loads models in silence, so it gets t
 _STOP_SECONDS = 10
 _TICK_SECONDS = 0.25
 _HELD_PER_ACTIVE = 4  # finished rows wait on a worker for their chunk's slowest; this bounds them
-_HELD_BYTES = 32 * 2**20
+_HELD_BYTES = 32 * 2**20  # for each feeder
 _OPEN_CALLS = 10_000  # more than a worker's jobs, which wait for its exchange of replies
 
 
@@ -227,8 +227,7 @@ class Driver:
             self._note(await self._reply(actor.pulse.remote(last=True)), shift)
         except _Lost as lost:
             if not self._stopping:
-                for job in held.values():
-                    self._backlog.suspect(job, str(lost), ailing=ailing)
+                self._backlog.suspect(list(held.values()), str(lost), ailing=ailing)
             raise
         finally:
             self._feeding -= 1
@@ -252,7 +251,7 @@ class Driver:
         full = (
             rows - shift.unsaved_rows >= min(active, share)
             or rows >= _HELD_PER_ACTIVE * active
-            or sum(job.size for job in held) >= _HELD_BYTES
+            or sum(job.size for job in held) >= _HELD_BYTES * shift.feeders
             or len(held) >= _OPEN_CALLS // 2
             or any(job.alone for job in held)
         )

@@ -21,6 +21,13 @@ def resident_bytes() -> int:
     return psutil.Process().memory_info().rss
 
 
+def available_bytes() -> int:
+    """Within a container's limit, and as Ray counts them when it ends a worker for want of memory."""
+    from ray._private.utils import estimate_available_memory
+
+    return estimate_available_memory()
+
+
 @contextmanager
 def loading(memory: Memory, stage: str, gpus: int) -> Iterator[None]:
     """Add what this process, and its first GPU, grow by to the stage's memory."""

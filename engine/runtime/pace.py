@@ -8,7 +8,7 @@ from engine.models.access import Queues
 from engine.models.generators.endpoint import SERVED
 from engine.roles import ROLES
 
-Busy = dict[str, float]  # shares of the time: "scorer", "generator", "server", "host" and "driver"
+Busy = dict[str, float]  # shares of the time: "scorer", "generator", "server", "host", "lender" and "driver"
 
 _FULL = 0.7
 
@@ -21,6 +21,8 @@ class Pace:
     @property
     def limit(self) -> str | None:
         """The busiest part, unless that too stood idle for long."""
+        if self.busy.get("lender", 0) >= _FULL:  # the models' seconds then include their waits for it
+            return "lender"
         part = max(self.busy, key=self.busy.__getitem__)
         return part if self.busy[part] >= _FULL else None
 
@@ -39,4 +41,5 @@ def busy_shares(
 
 
 def mean_shares(workers: Sequence[Busy], weights: Sequence[float]) -> Busy:
-    return {part: fmean([own[part] for own in workers], weights) for part in workers[0]}
+    parts = dict.fromkeys(part for own in workers for part in own)
+    return {part: fmean([own.get(part, 0) for own in workers], weights) for part in parts}

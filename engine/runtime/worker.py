@@ -80,4 +80,6 @@ class Worker:
         stages = self._pipeline.stages() | {"split": dict(tab.split)}
         busy = busy_shares(queues, stages, time.monotonic() - self._ready_at, self._calls_at_once)
         busy["host"] = effort.seconds / effort.open_seconds
+        if effort.lending is not None:
+            busy["lender"] = effort.lending
         return Pulse(tab.rows, stages, self._notices.drain(), memory, effort.feeders, busy)

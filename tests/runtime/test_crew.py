@@ -24,7 +24,7 @@ from engine.models.queues import GenerationQueue, Ledger, NliQueue
 from engine.records import Passage, Row, Status, Unscorable
 from engine.runtime.backlog import Job
 from engine.runtime.crew import Crew
-from engine.runtime.pace import Pace, busy_shares
+from engine.runtime.pace import Pace, busy_shares, mean_shares
 from engine.runtime.pipeline import Pipeline, Task
 from engine.settings import Settings
 from scripts.loopback_cluster import loopback_cluster
@@ -142,6 +142,7 @@ def test_other_processes_give_the_same_verdicts_and_share_the_workers_models(tmp
         alone = verdicts(await crew.score(work))
         assert [row["status"] for row in alone] == ["ok", "too_long", "failed", "failed"]
         assert alone[2]["reason"] == "Unsendable: the line is dead"
+        assert crew.effort().lending is None
         await crew.grow(2)
         caplog.clear()
         assert list(map(verdicts, await asyncio.gather(crew.score(work), crew.score(work)))) == [alone] * 2
@@ -149,6 +150,7 @@ def test_other_processes_give_the_same_verdicts_and_share_the_workers_models(tmp
         assert sum("It is new." in str(request.prompt) for request in judge.requests) == 1
         await crew.catch_up()
         assert (crew.tab().rows, crew.tab().split["rows"], crew.effort().feeders) == (14, 14, 2)
+        assert 0 < crew.effort().lending <= 1
 
     with caplog.at_level("INFO", "engine"):
         with_crew(pipeline, test)
@@ -249,3 +251,22 @@ def test_the_summary_says_how_busy_each_part_was_and_which_held_the_others_back(
     )
     assert pace_in_words(Pace(busy | {"scorer": 0.9}, 1)).endswith("The scorer set the pace.")
     assert Pace(busy, 1).limit is None
+    workers = mean_shares([{"scorer": 0.9}, {"scorer": 0.9, "lender": 0.9}], [1, 8])
+    assert "the models' process 80%. The models' process could not" in pace_in_words(Pace(workers, 9))
+
+
+def test_no_feeder_is_taken_on_beyond_a_containers_memory(monkeypatch):
+    monkeypatch.setattr("engine.runtime.crew._LOOK_SECONDS", 0.01)
+    monkeypatch.setattr("engine.runtime.crew._BUSY_ALONE", 0)
+    monkeypatch.setattr("ray._private.utils.get_used_memory", lambda: 2**30)
+    wanted = []
+
+    async def grown_within(limit):
+        monkeypatch.setattr("ray._private.utils.get_system_memory", lambda: limit * 2**30)
+        crew = Crew(Pipeline(Settings((OBEDIENT,)), Queues()), Ledger(), 2, 600)
+        crew.grow = lambda count: asyncio.sleep(600, wanted.append((limit, count)))
+        await asyncio.sleep(0.2)
+
+    for limit in (3, 5):
+        asyncio.run(grown_within(limit))
+    assert wanted == [(5, 2)]
