@@ -41,6 +41,7 @@ class Int8Operations(CpuOperations):
 
     def __init__(self, dtype: torch.dtype, product: Product = onednn_product) -> None:
         super().__init__(dtype)
+        self._scores_dtype = dtype
         self._product, self._dropped_bits = product, int(saturates(product))
 
     def linear(self, affine: Affine, *, gelu: bool = False) -> Linear:

@@ -1,18 +1,22 @@
 """The packed pass against transformers in fp32, one pair at a time."""
 
 import json
+import math
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from deberta_kernels.cpu import CpuOperations
+from deberta_kernels.int8 import Int8Operations
 from deberta_kernels.model import PackedDeberta, Packing
 from deberta_kernels.openblas import OpenBlasOperations
 from deberta_kernels.weights import Weights
+from engine.models.nli.packed import int8_product
 from tests.tiny_models import tiny_deberta
 
 LENGTHS = [1, 7, 130, 300, 512, 64, 65]
@@ -82,12 +86,26 @@ def test_bf16_on_a_cpu_is_close_to_transformers(weights, ids, expected):
     torch.testing.assert_close(logits.softmax(1), expected.softmax(1), atol=0.02, rtol=0)
 
 
-def test_attention_in_bf16_tells_apart_scores_that_bf16_cannot():
+@pytest.mark.parametrize("operations", [CpuOperations, partial(Int8Operations, product=int8_product())])
+def test_attention_in_bf16_tells_apart_scores_that_bf16_cannot(operations):
     # Both queries score the two keys 1024 and 1025, and only the second key's value is 1.
     qkv = torch.tensor([[[32, 1], [32, 0], [0, 0]], [[32, 1], [32, 1], [1, 1]]]).bfloat16()[:, :, None]
     table, packing = qkv.new_zeros(1, 3, 2), Packing([2], torch.tensor([0, 2]))
-    context = CpuOperations(torch.bfloat16).attention(qkv, table, table, packing, False)
+    context = operations(torch.bfloat16).attention(qkv, table, table, packing, False)
     torch.testing.assert_close(context.float(), torch.ones(2, 2).sigmoid(), atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("length", [2, 130])
+@pytest.mark.parametrize("term", ["keys", "queries"])
+def test_attention_in_bf16_tells_apart_position_scores_that_bf16_cannot(length, term):
+    # Every distance scores 1024, but 0 scores 1025. Only the first token's value is 1.
+    qkv = torch.tensor([[32, 1], [32, 1], [0, 0]]).repeat(length, 1, 1).bfloat16()[:, :, None]
+    table = torch.tensor([32, 0]).repeat(1, 2 * length - 1, 1).bfloat16()
+    qkv[0, 2], table[0, length - 1, 1] = 1, 1
+    tables = (table, 0 * table) if term == "keys" else (0 * table, table)
+    packing = Packing([length], torch.tensor([0, length]))
+    context = CpuOperations(torch.bfloat16).attention(qkv, *tables, packing, False)
+    assert context[0, 0].item() == pytest.approx(math.e / (math.e + length - 1), rel=0.01)
 
 
 def test_the_fused_gelu_that_bf16_uses_is_the_exact_one():

@@ -63,6 +63,5 @@ def _operations(device: str, precision: str) -> tuple[Operations, int]:
         return TritonOperations(torch.device(device), dtype), 1
     from deberta_kernels.openblas import OpenBlasOperations, suits_openblas
 
-    if dtype == torch.float32 and suits_openblas():
-        return OpenBlasOperations(), torch.get_num_threads()
-    return CpuOperations(dtype), 1
+    openblas = dtype == torch.float32 and suits_openblas()
+    return OpenBlasOperations() if openblas else CpuOperations(dtype), torch.get_num_threads()
