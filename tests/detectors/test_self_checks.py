@@ -67,10 +67,21 @@ def test_cove_keeps_an_answer_that_passed_every_check():
 
 def test_metaqa_judges_each_mutation_alone_and_reverses_negations():
     judge = first_word_script(
-        Restate="1. P1\n2. P2\n3. P3", Deny="1. N1\n2. N2", P1="Yes", P2="Not sure", N1="Yes", N2="Yes"
+        **{"P1\nNegate": "N1", "P2\nNegate": "N2"},
+        Restate="1. P1\n2. P2",
+        P1="Yes",
+        P2="Not sure",
+        N1="Yes",
+        N2="Yes",
     )
     assert verdict("metaqa", ROW, judge).score == (0 + 0.5 + 1 + 1) / 4
     assert [len(re.findall(rf"[PN]\d|{DRAFT}", prompt)) for prompt in judge.seeing("true?")] == [1] * 4
+
+
+def test_metaqa_takes_no_echo_for_a_negation():
+    found = verdict("metaqa", ROW, first_word_script(Restate="1. P1.", Negate="p1", P1="Yes"))
+    assert found.status is Status.FAILED
+    assert "no negation" in found.reason
 
 
 def test_direct_query_averages_three_phrasings_and_marks_the_sentence():
