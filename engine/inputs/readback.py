@@ -26,7 +26,9 @@ def restored(record: Record, fields: dict[str, Any]) -> dict[str, Any]:
     generated = str(record.get("generated")).lower() == "true" or bool(
         find(record, "details.answer.generated")
     )
-    borrowed = find(record, "details.consensus.own_samples") is False
+    details = unpack(record.get("details"))
+    by_detector = details.values() if isinstance(details, dict) else ()
+    borrowed = any(find(own, "own_samples") is False for own in by_detector)
     fields |= {"generated": generated, "cut_off": cut_off, "borrowed_samples": borrowed}
     pieces: Any = unpack(record.get("sentences"))
     if not isinstance(pieces, list):

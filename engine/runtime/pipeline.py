@@ -149,7 +149,9 @@ class Pipeline:
             if verdict.details:
                 json.dumps(dict(verdict.details), allow_nan=False, ensure_ascii=False).encode()
         except Exception as error:
-            return self._blame(error)
+            verdict = self._blame(error)
+        if (models.generated_samples and not models.samples_are_own(row)) or row.borrowed_samples:
+            verdict = replace(verdict, details={"own_samples": False, **verdict.details})  # for reading back
         return verdict
 
     def _blame(self, error: Exception) -> Verdict:
