@@ -7,19 +7,18 @@ import argparse
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.accuracy import wikibio
-from benchmarks.accuracy.consensus import borrowed
-from benchmarks.accuracy.consensus.answers import OWN_COUNTS, SAMPLE_COUNTS, answer_sets
+from benchmarks.accuracy.consensus import borrowed, unseen
+from benchmarks.accuracy.consensus.answers import SAMPLE_COUNTS, answer_sets
 from benchmarks.accuracy.consensus.fitting import SignedAnswer, cross_validated, fit, signed
 from benchmarks.accuracy.scoring import Scoring
 from engine.chances import any_of
 from engine.console import run_command
-from engine.detectors.consensus import DECAY, is_in_doubt
+from engine.detectors.consensus import DECAY
 from engine.detectors.consensus.signs import WEIGHTS
 
 Scored = Sequence[tuple[SignedAnswer, list[float]]]  # with its sentences' scores
@@ -37,7 +36,7 @@ def report(data: Path, own_run: Path, score: Scoring) -> Iterator[str]:
     answers, scores = zip(*scored[len(SAMPLE_COUNTS) - 1], strict=True)
     yield from wikibio.beside_formula([one.row for one in answers], scores, score)
     yield ""
-    yield _growing(scored[-len(OWN_COUNTS) :])
+    yield from unseen.report(data, own_run, score)
     fitted = fit(examples)
     yield f"Fitted on all: {fitted}" + (", as shipped" if fitted == WEIGHTS else f"\nShipped: {WEIGHTS}")
 
@@ -54,23 +53,10 @@ def _cells(scored: Scored) -> list[str]:
     return [auroc, *(f"{flags.mean():.1%}" if len(flags) else "" for flags in flagged)]
 
 
-def _growing(by_count: Sequence[Scored]) -> str:
-    """A verdict depends only on the samples so far, so a run's stops follow from the fixed counts."""
-    steps = [{one.row.id: any_of(own, DECAY) for one, own in scored} for scored in by_count]
-    rows = [one.row for one, _ in by_count[-1]]
-    stops = [
-        next((n for n, own in enumerate(steps) if not is_in_doubt(own.get(row.id))), len(steps) - 1)
-        for row in rows
-    ]
-    scores = [steps[stop][row.id] for stop, row in zip(stops, rows, strict=True)]
-    auroc, drawn = roc_auc_score([row.label for row in rows], scores), fmean(OWN_COUNTS[n] for n in stops)
-    return f"Own answers, drawing while in doubt: AUROC {auroc:.3f} with {drawn:.2f} samples an answer"
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="holds WikiBio GPT-3 and EVOUNA's TriviaQA part")
-    parser.add_argument("own_run", type=Path, help="a run that answered TriviaQA questions, with ten samples")
+    parser.add_argument("own_run", type=Path, help="the answers/ of benchmarks.methods --rows 440")
     parser.add_argument("--cache", type=Path, help="an SQLite file that keeps NLI results between runs")
     parser.add_argument("--borrowed", type=Path, help="a run folder in which to check GPT-4's answers too")
     options = parser.parse_args()

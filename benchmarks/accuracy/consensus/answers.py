@@ -20,6 +20,8 @@ OWN_COUNTS = (*STEPS, GENERATED_SAMPLES)
 # and a false version of one sentence of each of the first two.
 _WRITTEN = Path(__file__).with_name("written.jsonl")
 _PROSE = ("gpt35", "chatgpt", "gpt4", "newbing")
+_FITTED_QUESTIONS = slice(240)
+UNSEEN_QUESTIONS = slice(240, 440)  # nothing is fitted or chosen on these
 _JUDGED_QUESTIONS = slice(440, 690)
 
 
@@ -37,7 +39,7 @@ def answer_sets(data: Path, own_run: Path) -> Iterator[AnswerSet]:
     for count in SAMPLE_COUNTS:
         # 69% of these sentences are false. So weighed, 24% are, which is more like a chat model's answers.
         weight = 0.3 if count == SAMPLE_COUNTS[-1] else 0.15  # no other set has so many samples
-        yield AnswerSet(f"WikiBio, {count} samples", _first(biographies, count), weight, true_weight=7)
+        yield AnswerSet(f"WikiBio, {count} samples", with_first(biographies, count), weight, true_weight=7)
     written = list(map(json.loads, _WRITTEN.read_bytes().splitlines()))
     for count in (3, 5):
         true, false = (
@@ -47,12 +49,14 @@ def answer_sets(data: Path, own_run: Path) -> Iterator[AnswerSet]:
         yield AnswerSet(f"One false sentence, {count} samples", false, 0.25, false_weight=4)
     questions = triviaqa.read_questions(data)
     yield AnswerSet("TriviaQA, among other systems' answers", list(_judged(questions)), 0.3)
-    own = list(_own(questions, own_run))
+    own = list(own_answers(questions[_FITTED_QUESTIONS], own_run))
     for count in OWN_COUNTS:
-        yield AnswerSet(f"TriviaQA, own answers, {count} samples", _first(own, count), 0.4 / len(OWN_COUNTS))
+        yield AnswerSet(
+            f"TriviaQA, own answers, {count} samples", with_first(own, count), 0.4 / len(OWN_COUNTS)
+        )
 
 
-def _first(rows: Sequence[Row], count: int) -> list[Row]:
+def with_first(rows: Sequence[Row], count: int) -> list[Row]:
     return [replace(row, samples=(row.samples or ())[:count]) for row in rows]
 
 
@@ -82,10 +86,10 @@ def _judged(questions: Sequence[triviaqa.Question]) -> Iterator[Row]:
             yield replace(row, samples=tuple(one.answer for one in answers), label=float(not judged.right))
 
 
-def _own(questions: Sequence[triviaqa.Question], run: Path) -> Iterator[Row]:
+def own_answers(questions: Sequence[triviaqa.Question], run: Path) -> Iterator[Row]:
     by_text = {question.text: question for question in questions}
     for record in (record for batch in read_scores(run) for record in batch.to_pylist()):
-        if record["samples"]:
+        if record["samples"] and record["question"] in by_text:
             text, answer = record["question"], record["answer"]
             yield Row(
                 *(record["id"], text, "own", text, answer),

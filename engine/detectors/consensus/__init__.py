@@ -16,8 +16,8 @@ from engine.records import Lacking, Row, Status, Verdict
 from engine.text.claims import split_claims
 
 DECAY = 0.3
-STEPS = (3, 6)  # samples after which the drawing may stop
-IN_DOUBT = (0.25, 0.75)  # between these scores of the answer, it goes on
+STEPS = (4, 6)  # samples after which the drawing may stop
+IN_DOUBT = (0.3, 0.6)  # between these scores of the answer, it goes on
 
 
 @detector(uses=with_judge_if_atomic(Use.SAMPLES, Use.GROWING_SAMPLES, Use.NLI), version=4)

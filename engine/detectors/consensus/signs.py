@@ -15,24 +15,24 @@ Weights = Mapping[str, Mapping[str, float]]  # by cause, then by sign
 WEIGHTS: Weights = {
     # The model knows the subject, and tells it otherwise.
     "slip": {
-        "bias": -8.15,
-        "closest": 2.86,
-        "outvoted": 2.87,
-        "stated": -1.22,
-        "silence": 0.85,
-        "agreement": 9.09,
+        "bias": -7.85,
+        "closest": 2.87,
+        "outvoted": 2.82,
+        "stated": -1.27,
+        "silence": 0.81,
+        "agreement": 8.63,
     },
     # It does not, and makes something up each time.
     "guess": {
-        "bias": -4.08,
-        "leaning": 0.51,
-        "closest": 0.56,
-        "unrepeated": 0.7,
+        "bias": -4.09,
+        "leaning": 0.56,
+        "closest": 0.48,
+        "unrepeated": 0.71,
         "unmatched": 4.83,
-        "reworded": -1.01,
-        "discord": 2.18,
+        "reworded": -1.0,
+        "discord": 2.17,
         "depth": -1.91,
-        "asked": 0.97,
+        "asked": 0.94,
     },
 }
 
@@ -82,12 +82,17 @@ def signs_of(
 
 
 def doubt(signs: Mapping[str, float], weights: Weights = WEIGHTS) -> float:
-    """The probability that a claim is false. Where most samples outvote it, it is at least their share."""
+    """The probability that a claim is false."""
     odds = sum(
         math.exp(sum(weight * signs.get(name, 1.0) for name, weight in cause.items()))
         for cause in weights.values()
     )
-    return max(odds / (1 + odds), signs["outvoted"] if signs["outvoted"] > 0.5 else 0.0)
+    return max(odds / (1 + odds), _by_vote(signs["outvoted"], signs["depth"]))
+
+
+def _by_vote(against: float, depth: float) -> float:
+    """An even split is an even chance. A majority counts in full only with many samples."""
+    return 0.5 + (against - 0.5) * math.sqrt(depth) if against > 0.5 else (2 * against) ** 4 / 2
 
 
 def _outvoted(match: Match, voices: Sequence[Stance], said: frozenset[str]) -> float:

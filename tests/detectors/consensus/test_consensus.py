@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.detectors.consensus import STEPS, is_in_doubt
 from engine.detectors.consensus.signs import WEIGHTS, doubt
 from engine.models.access import Queues
 from engine.models.nli.scorer import NliScorer
@@ -99,6 +100,14 @@ def test_silence_counts_for_more_the_more_samples_keep_it(english):
     assert many.evidence[0].ruling == "unsupported"
 
 
+@pytest.mark.parametrize("invented", ["She taught at Uppsala from 1971.", "She kept bees as a hobby."])
+def test_the_drawing_does_not_stop_on_passing_an_invented_detail_that_ten_samples_flag(english, invented):
+    answer = f"{LIFE[0]} {invented}"
+    *early, last = (run(english, answer, [" ".join(LIFE)] * count).score for count in (*STEPS, 10))
+    assert last >= 0.5
+    assert all(score >= 0.5 or is_in_doubt(score) for score in early)
+
+
 @pytest.mark.parametrize(
     "answer",
     [
@@ -143,6 +152,11 @@ def test_a_short_answer_is_judged_with_its_question_and_by_the_majority(english,
     verdict = run(english, answer, samples, CAPITAL)
     assert (verdict.score > 0.5) == flagged
     assert verdict.evidence[0].claim == f"{CAPITAL} {answer}"
+
+
+@pytest.mark.parametrize("count", [4, 10])
+def test_an_answer_that_half_the_samples_deny_is_in_doubt(english, count):
+    assert is_in_doubt(run(english, "Sydney", ["Sydney", "Canberra"] * (count // 2), CAPITAL).score)
 
 
 def test_a_question_that_names_both_options_supports_neither(english):
@@ -224,10 +238,10 @@ SHARE = st.floats(0, 1)
 
 
 @given(st.fixed_dictionaries({name: SHARE for cause in WEIGHTS.values() for name in cause.keys() - {"bias"}}))
-def test_a_doubt_is_a_probability_and_no_less_than_a_majority_that_outvotes(signs):
-    assert signs["outvoted"] * (signs["outvoted"] > 0.5) <= doubt(signs) <= 1
+def test_a_doubt_is_a_probability_and_a_majority_that_outvotes_flags(signs):
+    assert 0.5 * (signs["outvoted"] > 0.5) <= doubt(signs) <= 1
 
 
 def test_the_odds_of_the_causes_add_up():
     weights = {"one": {"bias": -1, "stated": 2}, "other": {"bias": math.log(2)}}
-    assert doubt({"stated": 0.5, "outvoted": 0}, weights) == pytest.approx(3 / 4)
+    assert doubt({"stated": 0.5, "outvoted": 0, "depth": 1}, weights) == pytest.approx(3 / 4)

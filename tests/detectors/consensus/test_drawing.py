@@ -16,7 +16,7 @@ from engine.store.scores import ScoreTable
 from tests.scripted import ENTAILED, Scorer, row
 
 QUESTION = "What is the capital of Peru?"
-SURE, WRONG, TORN = ["Lima"] * 10, ["Cusco"] * 10, ["Lima", "Cusco", "Cusco"] * 4
+SURE, WRONG, TORN = ["Lima"] * 10, ["Cusco"] * 10, ["Lima", "Cusco"] * 5
 GUESSES = ["Cusco", "Piura", "Tacna", "Puno", "Ica", "Huaraz", "Iquitos", "Tumbes", "Jauja", "Nazca"]
 
 
@@ -54,7 +54,7 @@ def scored(writer, answer=None, detectors=("consensus",), ledger=None, generated
     return results[0]
 
 
-@pytest.mark.parametrize(("cities", "count"), [(SURE, 3), (WRONG, 3), (GUESSES, 3), (TORN, 10)])
+@pytest.mark.parametrize(("cities", "count"), [(SURE, 4), (WRONG, 4), (GUESSES, 4), (TORN, 10)])
 def test_more_samples_are_drawn_only_while_the_verdict_is_in_doubt(cities, count):
     result = scored(writer := Writer(cities))
     assert writer.drawn == list(range(count))
@@ -68,7 +68,7 @@ def test_a_chosen_number_of_samples_is_drawn_whole(count):
 
 @pytest.mark.parametrize("first", [("consensus",), ("selfcheck_ngram",), ("consensus", "selfcheck_ngram")])
 def test_a_baseline_gets_its_ten_samples_and_none_is_drawn_twice_in_any_order(first):
-    writer, ledger = Writer(SURE[:3] + GUESSES), Ledger()
+    writer, ledger = Writer(SURE[:4] + GUESSES), Ledger()
     scored(writer, detectors=first, ledger=ledger)
     both = scored(writer, detectors=("consensus", "selfcheck_ngram"), ledger=ledger)
     assert writer.drawn == list(range(10))
@@ -82,12 +82,12 @@ def test_blank_first_samples_lead_to_more():
 
     def blank_at_first(request):
         future = submit(request)
-        if len(writer.drawn) == 3:
-            (future := Future()).set_result((Generation(" "),) * 3)
+        if len(writer.drawn) == 4:
+            (future := Future()).set_result((Generation(" "),) * 4)
         return future
 
     writer.submit = blank_at_first
-    assert scored(writer).verdicts["consensus"].details["samples"] == 7
+    assert scored(writer).verdicts["consensus"].details["samples"] == 6
 
 
 @pytest.mark.parametrize(
@@ -109,18 +109,20 @@ def test_guesses_count_against_an_answer_only_if_they_are_its_own_models(answer,
 
 
 @pytest.mark.parametrize(
-    ("cities", "count", "flagged"), [(SURE, 3, False), (WRONG, 10, True), (GUESSES, 3, None)]
+    ("cities", "count", "flagged"), [(SURE, 4, False), (WRONG, 10, True), (GUESSES, 4, None)]
 )
 def test_another_model_convicts_only_on_all_its_samples(cities, count, flagged):
     score = scored(writer := Writer(cities), stated("Lima")).verdicts["consensus"].score
     assert (len(writer.drawn), score and score >= 0.5) == (count, flagged)
 
 
-def test_another_models_samples_stay_so_when_the_scores_are_read_back():
-    manifest = Manifest(input={}, detectors={"consensus": {}}, rows=1, chunk_rows=2)
-    table = ScoreTable(manifest).batch([scored(Writer(GUESSES), stated("Lima"))])
+@pytest.mark.parametrize("own", [False, True])
+@pytest.mark.parametrize(("name", "count"), [("consensus", 4), ("selfcheck_ngram", 10)])
+def test_another_models_samples_stay_so_when_the_scores_are_read_back(name, count, own):
+    manifest = Manifest(input={}, detectors={name: {}}, rows=1, chunk_rows=2)
+    table = ScoreTable(manifest).batch([scored(Writer(GUESSES), stated("Lima"), (name,), same_model=own)])
     (again,) = open_records(table.to_pylist(), Reading()).rows()
-    assert (again.samples, again.borrowed_samples) == (tuple(map(stated, GUESSES[:3])), True)
+    assert (again.samples, again.borrowed_samples) == (tuple(map(stated, GUESSES[:count])), not own)
 
 
 @pytest.mark.parametrize("own", [True, False])
