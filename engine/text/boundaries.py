@@ -33,7 +33,9 @@ _MAY_STOP_WIDE = re.compile(rf"[{_WIDE}\u0e00-\u0eff]")
 _BEFORE_CAPITAL = re.compile(r"\. [A-Z]")
 _PLAIN_WORD = re.compile(r"(?:[A-Za-z]+-)*[A-Za-z]*[a-z]{3}|[0-9]{4}")
 # spaCy parts a stop from such an ending, unless the word is among its exceptions.
-_PLAIN_ENDING = re.compile(r"""[-\w/,$'’"“(]*(?:[a-z]{3}|[A-Z]{3}|[0-9]|[a-z0-9][)"”])""", re.ASCII)
+_PLAIN_ENDING = re.compile(
+    r"""(?:[-–\w/,$&'’"“(]|(?<=\d)\.(?=\d))*(?:[a-z]|[A-Z]{2}|[0-9]|[A-Za-z0-9][)"”])"""
+)
 _NEXT = re.compile(r"""(?P<gap>\s*+)["'“‘(\[*_`¿¡]{0,4}(?P<word>\w{0,24})(?P<dot>\.?)""")
 _HAN = re.compile(r"[\u3400-\u9fff]")
 _OPENING_MARKS = "\"'“‘([*_`"
@@ -84,9 +86,9 @@ def sentence_spans(line: str, *, run_together: bool = False) -> Iterator[Span]:
     start = 0
     pattern = _STOP if not line.isascii() and _MAY_STOP_WIDE.search(line) else _NARROW_STOP
     for stop in pattern.finditer(line):
-        if stop.end() < len(line) and _ends_sentence(line, start, stop, run_together):
-            yield trim(line, start, stop.end())
-            start = stop.end()
+        if (end := stop.end()) < len(line) and _ends_sentence(line, start, stop, run_together):
+            yield trim(line, start, end)
+            start = end
     start, end = trim(line, start, len(line))
     if start < end:
         yield start, end
@@ -110,20 +112,17 @@ def _ends_sentence(line: str, start: int, stop: re.Match[str], run_together: boo
     following = _NEXT.match(line, stop.end())
     assert following  # every part of the pattern is optional
     marks, after = stop["narrow"], following["word"]
-    if _HAN.match(before[-1:]) and _HAN.match(after):
+    if _HAN.match(after) and _HAN.match(before[-1:]):
         return len(marks) == 1
-    spaced = not before or before[-1].isspace()  # tokenised text: "it rained . then"
-    words = before.split()
-    word = words[-1].lstrip(_OPENING_MARKS) if words else ""
-    opener = bool(_OPENER.fullmatch(after)) and not following["dot"]
-    opener |= bool(_WEAK_OPENER.match(line, stop.end()))
-
+    opener = bool((_OPENER.fullmatch(after) and not following["dot"]) or _WEAK_OPENER.match(line, stop.end()))
     if not following["gap"]:
         capitalised = after[:1].isupper() and after[1:2].islower()
         if marks != "." or not (opener or (run_together and capitalised)):
             return False
-    if not word and not before.strip():
+    if not (words := before.split()):
         return False
+    word = words[-1].lstrip(_OPENING_MARKS)
+    spaced = before[-1].isspace()  # tokenised text: "it rained . then"
     if marks[-1] in "!?":
         return spaced or not (after[:1].islower() or line.startswith(("(", ",", "-"), following.end("gap")))
     if marks != ".":  # an ellipsis
@@ -165,9 +164,7 @@ def _full_stop_ends(word: str, after: str, opener: bool) -> bool:
         return False
     if _BEFORE_NUMBER.fullmatch(lower) and after[:1].isdigit():
         return False
-    if not word.isdigit() and (_ABBREVIATION.fullmatch(lower) or not _spacy_ends(word)):
-        return opener
-    return True
+    return opener or word.isdigit() or (not _ABBREVIATION.fullmatch(lower) and _spacy_ends(word))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -176,11 +173,14 @@ def _always_ends(word: str) -> bool:
     return bool(_PLAIN_WORD.fullmatch(word)) and _full_stop_ends(word, "", opener=False)
 
 
-@lru_cache(maxsize=1 << 16)
 def _spacy_ends(word: str) -> bool:
     ending = word[len(word.rstrip(ascii_letters)) :]
-    if _PLAIN_ENDING.fullmatch(word) and _spacy_exceptions().isdisjoint((word, ending)):
-        return True
+    is_plain = _PLAIN_ENDING.fullmatch(word) and _spacy_exceptions().isdisjoint((word, ending))
+    return bool(is_plain) or _ask_spacy(word)
+
+
+@lru_cache(maxsize=1 << 16)
+def _ask_spacy(word: str) -> bool:
     with _spacy_lock:
         if len(_english().vocab) > _MOST_VOCABULARY:  # spaCy forgets no word that it has seen
             _english.cache_clear()

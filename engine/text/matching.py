@@ -3,13 +3,15 @@
 import math
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
-from itertools import chain, compress, pairwise
+from array import array
+from collections.abc import Callable, Iterable
+from itertools import chain, pairwise
 from typing import TypeVar
 
+import numpy as np
+
 Found = TypeVar("Found")
+Weighed = list[tuple[float, list[int]]]  # for each term, its weight and the lines that hold it
 
 # Chinese characters and Japanese kana, which are written without spaces.
 _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
@@ -29,6 +31,7 @@ _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _AROUND_WORDS = "\"'(),.:;"
 _REMEMBERED_CHUNKS = 2**17
 _LONGEST_REMEMBERED = 40
+_CODE_BYTES = 8
 
 
 def words(text: str) -> list[str]:
@@ -43,15 +46,9 @@ def terms(text: str) -> frozenset[str]:
 
 def names_and_numbers(text: str) -> frozenset[str]:
     """The terms that are numbers, or are written with a capital anywhere but at the start."""
-    return frozenset(iter_names(text))
-
-
-def iter_names(text: str) -> Iterator[str]:
-    chunks = iter(text.split())
-    for chunk in chunks:
-        if (opening := _OPENING_NAMES[chunk]) is not None:
-            return chain(opening, chain.from_iterable(map(_NAMES.__getitem__, chunks)))
-    return iter(())
+    runs = _runs(text)
+    runs = runs if runs and runs[0][0].isdecimal() else runs[1:]
+    return frozenset([term for run in runs if _is_name(run) for term in _terms(run)])
 
 
 class _ByChunk(dict[str, Found]):
@@ -76,68 +73,106 @@ def _runs(chunk: str) -> list[str]:
     return [run["number"] or run[0] for run in _RUN.finditer(unicodedata.normalize("NFKC", chunk))]
 
 
-def _terms(chunk: str) -> tuple[str, ...]:
-    found: list[str] = []
-    for run in _runs(chunk):
-        if not run.isascii() and _IS_UNSPACED.match(run):
-            for part in filter(None, _FUNCTION_CHARACTERS.split(run)):
-                found += [first + second for first, second in pairwise(part)] or part
-        elif term := _term(run):
-            found.append(term)
-    return tuple(found)
-
-
-def _names(runs: list[str]) -> tuple[str, ...]:
-    return tuple([term for run in runs if (run[0].isupper() or run[0].isdecimal()) and (term := _term(run))])
-
-
-def _opening_names(chunk: str) -> tuple[str, ...] | None:
-    """None if it holds no word, so that the text has yet to start."""
-    return _names(runs[not runs[0][0].isdecimal() :]) if (runs := _runs(chunk)) else None
-
-
-_TERMS, _OPENING_NAMES = _ByChunk(_terms), _ByChunk(_opening_names)
-_NAMES = _ByChunk(lambda chunk: _names(_runs(chunk)))
-
-
-@lru_cache(maxsize=2**16)
-def _term(word: str) -> str:
+def _terms(run: str) -> list[str]:
     """Empty for a function word."""
-    if word[0].isdigit():
-        return word.replace(",", "")
-    if not (word := word.casefold()).isascii():
+    if not run.isascii() and _IS_UNSPACED.match(run):
+        parts = filter(None, _FUNCTION_CHARACTERS.split(run))
+        return [
+            term for part in parts for term in [first + second for first, second in pairwise(part)] or part
+        ]
+    if run[0].isdigit():
+        return [run.replace(",", "")]
+    if not (word := run.casefold()).isascii():
         word = "".join(c for c in unicodedata.normalize("NFKD", word) if not unicodedata.combining(c))
-    return "" if word in _FUNCTION_WORDS else _ENDING.sub("", word)
+    if not word or word in _FUNCTION_WORDS:
+        return []
+    ending = _ENDING.search(word, len(word) - 3)
+    return [word[: ending.start()] if ending else word]
+
+
+def _is_name(run: str) -> bool:
+    return run[0].isupper() or run[0].isdecimal()
+
+
+def _codes(chunk: str, *, opens: bool = False) -> bytes:
+    """Each term as its hash, whose last bit says whether it stands here as a name or a number."""
+    codes = array("q")
+    for run in _runs(chunk):
+        is_name, opens = run[0].isdecimal() if opens else _is_name(run), False
+        for term in _terms(run):
+            codes.append(hash(term) & -2 | is_name)
+    return codes.tobytes()
+
+
+def _line_codes(line: str) -> bytes:
+    chunks = iter(line.split())
+    for chunk in chunks:
+        if (opening := _OPENING_CODES[chunk]) is not None:
+            return opening + b"".join(map(_CODES.__getitem__, chunks))
+    return b""
+
+
+_TERMS = _ByChunk(lambda chunk: tuple(chain.from_iterable(map(_terms, _runs(chunk)))))
+_CODES = _ByChunk(_codes)
+_OPENING_CODES = _ByChunk(lambda chunk: _codes(chunk, opens=True) if _runs(chunk) else None)
 
 
 class Lines:
-    """Lines of evidence to search. A term weighs more the fewer lines hold it."""
+    """Lines of evidence to search. A term weighs more the fewer lines hold it.
+
+    `numbers`, `places` and `is_name` tell of each mention of a term: which it is, its line, and its kind.
+    """
 
     def __init__(self, lines: Iterable[str]) -> None:
         self.texts = tuple(lines)
-        self.terms = tuple(map(terms, self.texts))
-        self._places: dict[str, list[int]] = defaultdict(list)
-        for place, held in enumerate(self.terms):
-            for term in held:
-                self._places[term].append(place)
+        coded = list(map(_line_codes, self.texts))
+        codes = np.frombuffer(b"".join(coded), np.int64)
+        hashes, self.numbers = np.unique(codes & -2, return_inverse=True)
+        self.places = np.arange(len(coded)).repeat([len(own) // _CODE_BYTES for own in coded])
+        self.is_name = codes & 1 == 1
+        self.count = len(hashes)  # of distinct terms
+        self._numbers = dict(zip(hashes.tolist(), range(self.count), strict=True))
+        numbers, places = distinct_pairs(self.numbers, self.places)
+        self._starts: list[int] = numbers.searchsorted(np.arange(self.count + 2)).tolist()
+        self._holding: list[int] = places.tolist()
+        self._by_length = np.argsort(list(map(len, self.texts)), kind="stable")
 
-    def weight(self, term: str) -> float:
-        return math.log((len(self.texts) + 1) / (len(self._places.get(term, ())) + 0.5))
+    def number(self, term: str) -> int:
+        """`count`, if no line holds it."""
+        return self._numbers.get(hash(term) & -2, self.count)
+
+    def holding(self, term: str) -> list[int]:
+        number = self.number(term)
+        return self._holding[self._starts[number] : self._starts[number + 1]]
 
     def overlap(self, wanted: frozenset[str]) -> list[float]:
         """For each line, the share of the wanted terms' weight that it holds, from 0 to 1."""
-        held, total = [0.0] * len(self.texts), 0.0
-        for term in sorted(wanted):  # a fixed order, so that ties fall alike in every process
-            total += (weight := self.weight(term))
-            for place in self._places.get(term, ()):
-                held[place] += weight
-        return [weight / total for weight in held] if total else held
+        return self.shares(self.weighed(wanted)).tolist()
 
-    def cover(self, claim: str, count: int) -> list[int]:
-        """Up to `count` lines, each holding the most of what those before it lack. Empty if none matches."""
-        wanted, chosen = terms(claim), list[int]()
-        while len(chosen) < count and (most := max(overlap := self.overlap(wanted), default=0.0)):
-            best = compress(range(len(overlap)), map(most.__eq__, overlap))
-            chosen.append(min(best, key=lambda place: len(self.texts[place])))  # the cheapest to read
-            wanted -= self.terms[chosen[-1]]
-        return chosen
+    def weighed(self, wanted: frozenset[str]) -> Weighed:
+        held = map(self.holding, sorted(wanted))  # a fixed order, so that ties fall alike in every process
+        return [(math.log((len(self.texts) + 1) / (len(places) + 0.5)), places) for places in held]
+
+    def shares(self, weighed: Weighed) -> np.ndarray:
+        held, total = array("d", bytes(8 * len(self.texts))), 0.0
+        for weight, places in weighed:
+            total += weight
+            for place in places:
+                held[place] += weight
+        return np.frombuffer(held) / (total or 1)
+
+    def cover(self, weighed: Weighed, count: int) -> tuple[list[int], int]:
+        """Up to `count` lines, each holding the most of what those before it lack; and how many terms in all."""
+        left, chosen = weighed, list[int]()
+        while len(chosen) < count and any(places for _, places in left):
+            # Of equals, the cheapest to read.
+            chosen.append(line := int(self._by_length[self.shares(left)[self._by_length].argmax()]))
+            left = [(weight, places) for weight, places in left if line not in places]
+        return chosen, len(weighed) - len(left)
+
+
+def distinct_pairs(firsts: np.ndarray, seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In order. They are places, which fit 32 bits."""
+    pairs = np.sort(firsts << 32 | seconds)
+    pairs = np.concatenate((pairs[:1], pairs[1:][pairs[1:] != pairs[:-1]]))
+    return pairs >> 32, pairs & 2**32 - 1

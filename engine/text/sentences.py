@@ -19,7 +19,7 @@ from engine.text.markdown import Block, blocks, is_citation, is_one_plain_line, 
 
 VERSION = 2  # raise it when an answer's pieces would change; a resumed run then redoes the rows whose do
 
-_REASONING_TAG = re.compile(r"""(?<![`"'])<(/?)(?:think|thinking|reasoning)>""", re.IGNORECASE)
+_REASONING_TAG = re.compile(r"""<(?<![`"']<)(/?)(?:think|thinking|reasoning)>""", re.IGNORECASE)
 _WORD = re.compile(r"[^\W_]+")
 _FINISHED = re.compile(r"""[.!?。！？|।॥؟۔։።။។]["'”’」』）)\]*_]*(?: ?\[\d+\])*$""")
 _ITEM_NUMBER = re.compile(r"\d{1,2}\. (?=\S)")

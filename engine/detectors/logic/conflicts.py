@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from engine.records import Row
 from engine.text.markdown import blocks
-from engine.text.matching import Lines
+from engine.text.matching import Lines, terms
 
 _RIVALS = 2  # earlier statements that each is read against
 
@@ -51,6 +51,8 @@ def find_rivalries(claims: Sequence[str], places: Sequence[int]) -> Iterator[Riv
     """Each statement at `places`, with the earlier ones that share most rare words, or else the nearest."""
     lines = Lines(claims[place] for place in places)
     for at, place in enumerate(places[1:], 1):
-        best = heapq.nlargest(_RIVALS, reversed(range(at)), key=lines.overlap(lines.terms[at]).__getitem__)
+        best = heapq.nlargest(
+            _RIVALS, reversed(range(at)), key=lines.overlap(terms(lines.texts[at])).__getitem__
+        )
         passage = tuple(lines.texts[other] for other in sorted({*best, at - 1}))
         yield Rivalry(place, claims[place], tuple(lines.texts[other] for other in best), passage)
