@@ -6,6 +6,7 @@ shows otherwise, since the choice is only between an English model and a multili
 
 import re
 from collections import Counter
+from functools import lru_cache
 
 _ENOUGH = 1000  # characters
 _NOT_PROSE = re.compile(r"```.*?(?:```|$)|`[^`\n]+`|https?://\S+", re.DOTALL)
@@ -45,6 +46,7 @@ _LANGUAGES_OF = {
     for word in " ".join(_COMMON_WORDS.values()).split()
 }
 _FOREIGN_WORDS = frozenset(word.encode() for word, own in _LANGUAGES_OF.items() if "en" not in own)
+_ONLY_ENGLISH = [f" {word} " for word in ("the", "and", "that", "this", "with", "from", "are", "or", "it")]
 _LETTERS_ONLY = bytes(byte if bytes([byte]).isalpha() else 32 for byte in range(256))
 _ASCII_AND_SIGNS = re.compile(r"[\x00-\x7f\xa0\xa2-\xbe\xd7\xf7\u2000-\u2bff]*+")
 _NAME_PARTICLE = re.compile(
@@ -52,19 +54,28 @@ _NAME_PARTICLE = re.compile(
 )
 
 
+@lru_cache(256)  # the answers to one question and source are often neighbours
+def _language_of(text: str) -> str:
+    return "en" if _shows_no_other(text) else _by_votes(text)
+
+
 def detect_language(text: str) -> str:
     """An ISO 639-1 code, or "und" for a language that is not English and has no entry here."""
     text = text[: 4 * _ENOUGH]
     text = (_NOT_PROSE.sub(" ", text) if "`" in text or "://" in text else text)[:_ENOUGH]
-    return "en" if _shows_no_other(text) else _by_votes(text)
+    return _language_of(text)
 
 
 def _shows_no_other(text: str) -> bool:
-    """A quick test that most English passes. To outvote English takes an accent, or a word that it lacks."""
+    """A quick test that most English passes.
+
+    To outvote English takes an accent, or more words that it lacks than words that it alone has.
+    """
     if not (text.isascii() or _ASCII_AND_SIGNS.fullmatch(text)):
         return False
     words = text.encode().translate(_LETTERS_ONLY).split()
-    return not words or (_FOREIGN_WORDS.isdisjoint(words) and words[0].lower() not in _FOREIGN_WORDS)
+    foreign = len(_FOREIGN_WORDS.intersection(words)) + (bool(words) and words[0].lower() in _FOREIGN_WORDS)
+    return not foreign or foreign <= sum(map(text.__contains__, _ONLY_ENGLISH))
 
 
 def _by_votes(text: str) -> str:
@@ -86,7 +97,8 @@ def _by_votes(text: str) -> str:
     votes = Counter(language for word in set(counted) for language in _LANGUAGES_OF.get(word, ()))
     english = votes.pop("en", 0)
     accented = sum(not word.isascii() for word in lower)
-    language, count = votes.most_common(1)[0] if votes else ("und", 0)
+    language = max(_COMMON_WORDS, key=votes.__getitem__)  # the first of equals, in every process
+    count = votes[language]
     if count > english and count + bool(accented) >= 2 and count >= min(5, len(set(lower)) / 10):
         return language
     return "und" if english <= count and accented >= max(2, len(lower) / 5) else "en"

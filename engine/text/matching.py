@@ -4,13 +4,13 @@ import math
 import re
 import unicodedata
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import chain, pairwise
-from typing import TypeVar
 
 import numpy as np
 
-Found = TypeVar("Found")
+from engine.text.remembered import Remembered
+
 Weighed = list[tuple[float, list[int]]]  # for each term, its weight and the lines that hold it
 
 # Chinese characters and Japanese kana, which are written without spaces.
@@ -29,8 +29,6 @@ _FUNCTION_WORDS = frozenset(
 _FUNCTION_CHARACTERS = re.compile("[的了是在于和与及他她它们也并而这那其]")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _AROUND_WORDS = "\"'(),.:;"
-_REMEMBERED_CHUNKS = 2**17
-_LONGEST_REMEMBERED = 40
 _CODE_BYTES = 8
 
 
@@ -49,21 +47,6 @@ def names_and_numbers(text: str) -> frozenset[str]:
     runs = _runs(text)
     runs = runs if runs and runs[0][0].isdecimal() else runs[1:]
     return frozenset([term for run in runs if _is_name(run) for term in _terms(run)])
-
-
-class _ByChunk(dict[str, Found]):
-    """What is found in a stretch of text without white space, remembered for the short ones."""
-
-    def __init__(self, find: Callable[[str], Found]) -> None:
-        self._find = find
-
-    def __missing__(self, chunk: str) -> Found:
-        found = self._find(chunk)
-        if len(self) >= _REMEMBERED_CHUNKS:
-            self.clear()
-        if len(chunk) <= _LONGEST_REMEMBERED:
-            self[chunk] = found
-        return found
 
 
 def _runs(chunk: str) -> list[str]:
@@ -90,6 +73,10 @@ def _terms(run: str) -> list[str]:
     return [word[: ending.start()] if ending else word]
 
 
+def chunk_terms(chunk: str) -> list[str]:
+    return [term for run in _runs(chunk) for term in _terms(run)]
+
+
 def _is_name(run: str) -> bool:
     return run[0].isupper() or run[0].isdecimal()
 
@@ -112,9 +99,10 @@ def _line_codes(line: str) -> bytes:
     return b""
 
 
-_TERMS = _ByChunk(lambda chunk: tuple(chain.from_iterable(map(_terms, _runs(chunk)))))
-_CODES = _ByChunk(_codes)
-_OPENING_CODES = _ByChunk(lambda chunk: _codes(chunk, opens=True) if _runs(chunk) else None)
+# By chunk: a stretch of text without white space.
+_TERMS = Remembered(lambda chunk: tuple(chunk_terms(chunk)))
+_CODES = Remembered(_codes)
+_OPENING_CODES = Remembered(lambda chunk: _codes(chunk, opens=True) if _runs(chunk) else None)
 
 
 class Lines:
@@ -162,7 +150,7 @@ class Lines:
         return np.frombuffer(held) / (total or 1)
 
     def cover(self, weighed: Weighed, count: int) -> tuple[list[int], int]:
-        """Up to `count` lines, each holding the most of what those before it lack; and how many terms in all."""
+        """Up to `count` lines, and how many of the terms they hold. Each adds most to those before it."""
         left, chosen = weighed, list[int]()
         while len(chosen) < count and any(places for _, places in left):
             # Of equals, the cheapest to read.

@@ -33,7 +33,7 @@ class Grounds:
         """Whether the user's or the system's turns hold any of the words that this lacks."""
         if said := self._said:
             for word in (word for word in words if word.kind != "function"):
-                told, held = (own.index[word].shares.values() for own in (_parsed(said)[0], self.source))
+                told, held = (own.index.shares(word).values() for own in (_parsed(said)[0], self.source))
                 if max(told, default=0) > max(held, default=0):
                     return True
         return False

@@ -93,7 +93,7 @@ class Source:
 
     def leads(self, words: Sequence[Word], barred: Barred = _NONE) -> Leads:
         distinct = {word.form: word for word in words if word.kind != "function"}
-        held = [self.index[word].shares for word in distinct.values()]
+        held = list(map(self.index.shares, distinct.values()))
         if barred:
             held = [{place: own[place] for place in own.keys() - barred} for own in held]
         lines = len(self.lines) + 1
@@ -101,7 +101,8 @@ class Source:
         scale = _WHOLE / (sum(weights) or 1)
         wanted = [(weight * scale, own, 0.0) for weight, own in zip(weights, held, strict=True) if own]
         overlap = _gains(wanted)
-        ranked = sorted(overlap, key=lambda place: (-overlap[place], self._sizes[place], place))
+        ranked = sorted(sorted(overlap), key=self._sizes.__getitem__)  # which breaks ties
+        ranked.sort(key=overlap.__getitem__, reverse=True)
         if not ranked:
             return Leads([], [], next((at for at in self._by_size if at not in barred), None), 0, barred)
         most = overlap[ranked[0]]

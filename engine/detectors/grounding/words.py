@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from engine.text.matching import terms
+from engine.text.matching import chunk_terms
+from engine.text.remembered import Remembered
 
 # Chinese characters, Japanese kana and Thai are written without spaces, so each character is a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
@@ -19,7 +19,6 @@ _WORD = re.compile(
 )
 _CHARACTER = re.compile(rf"(?!\d)[{_UNSPACED}]")
 _SMALL_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_MOST_REMEMBERED = 2**17
 
 
 @dataclass(slots=True, eq=False)
@@ -54,30 +53,17 @@ def wording(text: str) -> PlacedWords:
         for place, (own, end) in enumerate(zip(written, bounds[1::2], strict=True)):
             if _CHARACTER.match(own):
                 after = text[end : end + 1]
-                words[place] = _pair(own + after * after.isalpha())
+                words[place] = _PAIRS[own + after * after.isalpha()]
     return PlacedWords(words, bounds)
 
 
 def _looked_up(written: list[str]) -> list[Word]:
-    words = list(map(_word, written))
+    words = list(map(_WORDS.__getitem__, written))
     if words and words[0].kind == "name":
-        words[0] = _opening(written[0])
+        words[0] = _OPENINGS[written[0]]
     return words
 
 
-@lru_cache(_MOST_REMEMBERED)
-def _pair(characters: str) -> Word:
-    """A pair of characters carries about as much meaning as a word does."""
-    return Word(characters, "content", "")
-
-
-@lru_cache(_MOST_REMEMBERED)
-def _opening(written: str) -> Word:
-    """At the start, a capital marks no name."""
-    return replace(_word(written), kind="content")
-
-
-@lru_cache(_MOST_REMEMBERED)
 def _word(written: str) -> Word:
     if number := _NUMBER.match(written):
         written = number[0]
@@ -89,6 +75,13 @@ def _word(written: str) -> Word:
         return Word(f"{whole.lstrip('0') or 0}.{fraction}".rstrip("0").rstrip("."), "number", "")
     if spelling in _SMALL_NUMBERS[2:]:
         return Word(str(_SMALL_NUMBERS.index(spelling)), "number", "")
-    stems = terms(written)
+    stems = set(chunk_terms(written))
     kind = "function" if not stems else "name" if written[0].isupper() else "content"
     return Word((*stems, spelling)[0] if len(stems) < 2 else spelling, kind, spelling)
+
+
+_WORDS = Remembered(_word)
+# At the start, a capital marks no name.
+_OPENINGS = Remembered(lambda written: replace(_WORDS[written], kind="content"))
+# A pair of characters carries about as much meaning as a word does.
+_PAIRS = Remembered(lambda characters: Word(characters, "content", ""))
