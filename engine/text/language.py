@@ -54,7 +54,7 @@ _NAME_PARTICLE = re.compile(
 )
 
 
-@lru_cache(256)  # the answers to one question and source are often neighbours
+@lru_cache(64)  # the answers to one question and source are often neighbours
 def _language_of(text: str) -> str:
     return "en" if _shows_no_other(text) else _by_votes(text)
 

@@ -74,3 +74,10 @@ def test_the_quick_test_for_english_never_changes_a_result():
             quick += 1
             assert _by_votes(text) == "en", text
     assert 1000 < quick < 4000
+
+
+def test_a_tie_goes_to_the_language_that_is_listed_first_whatever_the_order_of_a_set():
+    for language, words in list(_COMMON_WORDS.items())[1:6]:
+        others = " ".join(own for name, own in _COMMON_WORDS.items() if name != language).split()
+        own = [word for word in words.split() if word not in others][:2]
+        assert detect_language(" ".join(["xx", "yang", "adalah", *own])) == language

@@ -1,3 +1,4 @@
+import random
 from math import log
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.text.matching import Lines, names_and_numbers, terms, words
+from engine.text.remembered import Remembered
 
 
 def test_words_are_lower_cased_with_whole_numbers_and_single_chinese_characters():
@@ -44,11 +46,43 @@ def test_a_rare_word_outweighs_two_common_ones():
 
 def test_a_cover_adds_only_lines_that_hold_something_new():
     lines = Lines(["Ada built bridges.", "Ada built bridges of iron.", "It rained.", "She died in Ely."])
-    assert sorted(lines.cover("Ada built bridges and died in Ely.", 4)) == [0, 3]
-    assert lines.cover("Snow fell.", 4) == []
+    assert lines.cover(lines.weighed(terms("Ada built bridges and died in Ely.")), 4) == ([3, 0], 5)
+    assert lines.cover(lines.weighed(terms("Snow fell.")), 4) == ([], 0)
 
 
 @given(st.lists(st.text(max_size=20), max_size=5), st.text(max_size=20))
 def test_overlap_is_a_share_and_names_are_terms(texts, claim):
     assert all(0 <= share <= 1 for share in Lines([*texts, claim]).overlap(terms(claim)))
     assert names_and_numbers(claim) <= terms(claim)
+
+
+def test_lines_hold_the_terms_and_names_that_each_has_alone():
+    draw = random.Random(0)
+    parts = [
+        *"   (.-'",
+        "mill",
+        "Mills",
+        "The",
+        "Ely",
+        "Zürich",
+        "1,200",
+        "3rd",
+        "北京的猫",
+        "ﬁne",
+        "\u0301",
+        "²",
+    ]
+    for _ in range(500):
+        texts = ["".join(draw.choices(parts, k=draw.randint(0, 8))) for _ in range(draw.randint(0, 4))]
+        lines = Lines(texts)
+        for term in terms(" ".join(texts + parts)):
+            assert lines.holding(term) == [at for at, text in enumerate(texts) if term in terms(text)]
+            named = lines.places[lines.is_name & (lines.numbers == lines.number(term))]
+            assert set(named) == {at for at, text in enumerate(texts) if term in names_and_numbers(text)}
+
+
+def test_what_is_remembered_stays_bounded(monkeypatch):
+    monkeypatch.setattr("engine.text.remembered._MOST", 3)
+    lengths = Remembered(len)
+    assert [lengths["a" * size] for size in (1, 2, 3, 4, 1000)] == [1, 2, 3, 4, 1000]
+    assert list(lengths) == ["aaaa"]

@@ -399,7 +399,7 @@ def test_a_text_beyond_spacys_length_limit_is_split():
 
 def test_spacys_vocabulary_is_bounded(monkeypatch):
     monkeypatch.setattr(boundaries, "_MOST_VOCABULARY", 2000)
-    assert len(split_answer(" ".join(f"It is word{number}x." for number in range(2500)))) == 2500
+    assert len(split_answer(" ".join(f"Ada is word#{number}x." for number in range(2500)))) == 2500
     assert len(boundaries._english().vocab) < 2010
 
 

@@ -68,13 +68,9 @@ class Panel:
 
     async def find(self, texts: Mapping[int, str], *, own: bool) -> list[Hearing]:
         question = self._question(texts.values())
-        samples = Samples(texts, question)
         said = terms(" ".join((question or "", *(sentence.claim for sentence in self._row.sentences))))
         voices = max(_FEWEST_VOICES, min(_VOICES // len(self._claims), _MOST_VOICES)) if own else _MOST_VOICES
-        matches = [
-            samples.match(claim, voices, opens_answer=not count)
-            for count, (_, claim) in enumerate(self._claims)
-        ]
+        matches = self._matches(Samples(texts, question), voices)  # the samples are not kept while it waits
         await self._read_all(
             (one.text, match.claim) for match in matches for one in (match.best, *match.voices)
         )
@@ -85,6 +81,10 @@ class Panel:
             hearing = Hearing(place, match, stances, signs, doubt(signs))
             hearings.append(hearing if own else replace(hearing, score=await self._borrowed(hearing)))
         return hearings
+
+    def _matches(self, samples: Samples, voices: int) -> list[Match]:
+        claims = enumerate(claim for _, claim in self._claims)
+        return [samples.match(claim, voices, opens_answer=not count) for count, claim in claims]
 
     async def _borrowed(self, hearing: Hearing) -> float | None:
         """Another model may simply not know. So its silence and its guesses show nothing."""

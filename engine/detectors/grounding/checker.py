@@ -39,12 +39,20 @@ class Odds(NamedTuple):
     words: Sequence[float]  # that each is at fault
 
 
+Figures = tuple[float, float, list[float], list[float]]  # a Judgement, in types that travel fast
+
+
 class Judgement(NamedTuple):
     """Of one claim in one window."""
 
     entailment: float
     support: float  # as `Signs` has it
     odds: Odds
+
+    @classmethod
+    def of(cls, figures: Figures) -> "Judgement":
+        entailment, support, whole, words = figures
+        return cls(entailment, support, Odds._make((*whole, words)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,15 +75,15 @@ class Checker:
     network: "Network"
 
     def judge(self, signs: "Signs") -> list[Judgement]:
+        return list(map(Judgement.of, self.figures(signs)))
+
+    def figures(self, signs: "Signs") -> Iterator[Figures]:
         import torch
 
         with torch.inference_mode():
             wholes, words = (own.tolist() for own in self.network(self.network.project(signs)))
-        spans = pairwise([0, *signs.counts.cumsum().tolist()])
-        odds = (
-            Odds._make((*whole, words[start:end])) for whole, (start, end) in zip(wholes, spans, strict=True)
-        )
-        return list(map(Judgement, signs.entailment.tolist(), signs.support.tolist(), odds))
+        by_claim = [words[start:end] for start, end in pairwise([0, *signs.counts.cumsum().tolist()])]
+        return zip(signs.entailment.tolist(), signs.support.tolist(), wholes, by_claim, strict=True)
 
     def save(self, path: Path) -> None:
         from safetensors.torch import save
@@ -103,11 +111,13 @@ class WeightsFile(NamedTuple):
     path: str
     layers: tuple[int, ...]
 
-    def __call__(self, states: Sequence["PairStates"], notes: Sequence[Clues]) -> list[Judgement]:
+    def __call__(self, states: Sequence["PairStates"], notes: Sequence[Clues]) -> list[Figures]:
         from engine.detectors.grounding.signs import signs_of
 
         checker = Checker.load(Path(self.path), str(states[0].first.device))
-        return [one for part in _parts(states) for one in checker.judge(signs_of(states[part], notes[part]))]
+        return [
+            one for part in _parts(states) for one in checker.figures(signs_of(states[part], notes[part]))
+        ]
 
 
 def _parts(states: Sequence["PairStates"]) -> Iterator[slice]:

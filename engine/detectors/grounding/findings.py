@@ -13,6 +13,7 @@ from engine.chances import any_of
 from engine.detectors.grounding.checker import (
     DECAY,
     Fit,
+    Judgement,
     Odds,
     anchored,
     as_score,
@@ -24,6 +25,7 @@ from engine.detectors.grounding.claims import Claim
 from engine.detectors.grounding.looks import Grounds, Look, leads_of, look_again, look_at, windows_to_sweep
 from engine.detectors.grounding.source import WIDE_WINDOW, Source, Window
 from engine.models.access import Models, Use
+from engine.models.queues import NotedPair
 from engine.records import Evidence
 
 IN_DOUBT = (0.13, 0.95)  # between these, a claim is read again: by the larger model, among more lines
@@ -45,7 +47,10 @@ class Learned:
 
     def __init__(self, models: Models, use: str, weights: Path) -> None:
         self.fit, head = learned(weights)
-        self.read = partial(models.nli_states, use, head)
+        self._figures = partial(models.nli_states, use, head)
+
+    async def read(self, pairs: Sequence[NotedPair]) -> list[Judgement]:
+        return list(map(Judgement.of, await self._figures(pairs)))
 
 
 class Readers:

@@ -44,6 +44,8 @@ class Parcel:
             _slices(*bounds[2:]),
             repeat(None) if self.offsets is None else _cut(self.offsets, bounds[3] - bounds[2]),
         )
+        if len(self.places) == len(self.shapes):
+            return [[[window]] for window in windows]
         return [[list(islice(windows, count)) for count in shape] for shape in self.shapes]
 
 

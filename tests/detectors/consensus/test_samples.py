@@ -1,10 +1,13 @@
+import random
 from math import log
+from statistics import fmean
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.detectors.consensus.samples import Samples
+from engine.text.matching import names_and_numbers, terms
 
 
 def samples(*texts, question=None):
@@ -83,3 +86,24 @@ def test_any_text_gives_shares_and_quotes_that_are_in_their_samples(texts, claim
     assert all(
         quote.text in texts[quote.index] for one in (match.best, *match.voices) for quote in one.quotes
     )
+
+
+def test_agreement_and_rarity_are_what_plain_sets_give():
+    draw = random.Random(0)
+    for _ in range(200):
+        question, *texts = (
+            " ".join(
+                draw.choices(["Ely", "ely", "Rome", "1932", "mill", "the", "Ada"], k=8)[: draw.randint(1, 8)]
+            )
+            for _ in range(draw.randint(2, 6))
+        )
+        texts = [f"{text}\nIt is so" for text in texts]
+        question, held = draw.choice([question, None]), list(map(terms, texts))
+        asked = terms(question or "")
+        named = (names_and_numbers(text.partition("\n")[0]) - asked for text in texts)
+        details = [names or own - asked for names, own in zip(named, held, strict=True)]
+        others = [sum(len(own & other) for other in held) / len(own) - 1 for own in details if own]
+        match = Samples(dict(enumerate(texts)), question).match("It lies in Rome.", 2, opens_answer=False)
+        assert match.agreement == pytest.approx((fmean(others) + 0.4) / len(texts) if others else 0.4)
+        rarity = 1 - log(2 * sum("rom" in own for own in held) + 1, 2 * len(texts) + 1)
+        assert match.unrepeated == pytest.approx(0 if "rom" in asked else rarity)
