@@ -36,7 +36,8 @@ def matrix_rate(device: str, precision: str) -> float:
     affine = Affine(torch.randn(4096, 1024, device=device).to(dtype), rows.new_zeros(4096))
     products: list[Callable[[], object]] = [partial(torch.nn.functional.linear, rows, *affine)]
     if dtype == torch.int8:
-        products = [partial(int8_product()(affine.weight, torch.ones(4096)), rows.to(torch.uint8))]
+        multiply = int8_product()(affine.weight, torch.ones(4096), torch.zeros(4096), torch.float32)
+        products = [partial(multiply, rows.to(torch.uint8))]
     elif device == "cpu":
         products.append(partial(CpuOperations(dtype).linear(affine), rows))
         if dtype == torch.float32:

@@ -84,9 +84,8 @@ def measure(card: Card, device: str, field: Sequence[Contender], count: int) -> 
 def flops(config: Mapping[str, Any], lengths: np.ndarray) -> float:
     """The products that a result needs: none for padding, and only the first token's in the last layer."""
     hidden, inner, depth = config["hidden_size"], config["intermediate_size"], config["num_hidden_layers"]
-    keys_and_values = 4 * hidden**2 * lengths
-    one_query = 4 * hidden**2 + 4 * hidden * inner + 8 * hidden * lengths
-    return float((depth * keys_and_values + ((depth - 1) * lengths + 1) * one_query).sum())
+    one_token = 8 * hidden**2 + 4 * hidden * inner + 8 * hidden * lengths
+    return float((((depth - 1) * lengths + 1) * one_token).sum())
 
 
 def _lengths(card: Card, pairs: Pairs) -> np.ndarray:

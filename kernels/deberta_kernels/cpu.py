@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from deberta_kernels.cpu_attention import attend
-from deberta_kernels.model import Linear, Packing
-from deberta_kernels.weights import Affine
+from deberta_kernels.last_layer import CpuLastLayer
+from deberta_kernels.model import LastLayer, Linear, Operations, Packing
+from deberta_kernels.weights import Affine, Layer
 
 _USUAL_TOKENS = 1024  # oneDNN chooses a weight's layout for a number of rows
 
@@ -16,7 +17,7 @@ def has_bf16() -> bool:
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
-class CpuOperations:
+class CpuOperations(Operations):
     """Meant for one batch on each core."""
 
     device = torch.device("cpu")
@@ -48,7 +49,9 @@ class CpuOperations:
         return stream, stream.to(self.dtype)
 
     def attention(
-        self, qkv: Tensor, position_keys: Tensor, position_queries: Tensor, packing: Packing, first_only: bool
+        self, qkv: Tensor, position_keys: Tensor, position_queries: Tensor, packing: Packing
     ) -> Tensor:
-        tables = position_keys, position_queries
-        return attend(qkv, tables, packing.lengths, first_only, self._scores_dtype)
+        return attend(qkv, (position_keys, position_queries), packing.lengths, self._scores_dtype)
+
+    def last_layer(self, layer: Layer, eps: float) -> LastLayer:
+        return CpuLastLayer(layer, eps)

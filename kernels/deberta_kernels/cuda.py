@@ -8,12 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from deberta_kernels.attention import disentangled_attention, tiling
-from deberta_kernels.model import Linear, Packing
+from deberta_kernels.model import Block, LastLayer, Linear, Operations, Packing
 from deberta_kernels.norm import add_layer_norm
-from deberta_kernels.weights import Affine
+from deberta_kernels.weights import Affine, Layer
 
 
-class TritonOperations:
+class TritonOperations(Operations):
     """The device is a CPU only under Triton's interpreter."""
 
     def __init__(self, device: torch.device, dtype: torch.dtype = torch.float16) -> None:
@@ -37,7 +37,12 @@ class TritonOperations:
         return stream, update
 
     def attention(
-        self, qkv: Tensor, position_keys: Tensor, position_queries: Tensor, packing: Packing, first_only: bool
+        self,
+        qkv: Tensor,
+        position_keys: Tensor,
+        position_queries: Tensor,
+        packing: Packing,
+        first_only: bool = False,
     ) -> Tensor:
         tokens, _, heads, head = qkv.shape
         if head < 16 or head & (head - 1):
@@ -60,6 +65,15 @@ class TritonOperations:
                 **self._launch,
             )
         return context
+
+    def last_layer(self, layer: Layer, eps: float) -> LastLayer:
+        block = Block(layer, self, eps)
+
+        def apply(stream: Tensor, hidden: Tensor, packing: Packing) -> Tensor:
+            context = self.attention(*block.before_attention(hidden), packing, first_only=True)
+            return block.after_attention(context, stream[packing.bounds[:-1]])[0]
+
+        return apply
 
     def _current(self) -> AbstractContextManager[object]:
         """Triton launches on the thread's current device, wherever the tensors are."""

@@ -23,7 +23,7 @@ class _Results(threading.local):
 
 
 class OpenBlasOperations(CpuOperations):
-    """Meant for one batch on each core: OpenBLAS's own threads would spin on the cores that torch needs."""
+    """OpenBLAS must have one thread: more would spin on the cores that torch needs."""
 
     def __init__(self) -> None:
         super().__init__(torch.float32)

@@ -52,6 +52,7 @@ class Affine(NamedTuple):
 class Layer:
     """In fp32. The attention's scale is folded into the queries."""
 
+    input_norm: Affine  # the one before this layer, which has been applied
     qkv: Affine
     position_keys: Tensor  # [heads, 2·max_length - 1, head]; j - i = 0 in the middle
     position_queries: Tensor  # the same, by i - j
@@ -90,13 +91,15 @@ class Weights:
             projected = functional.linear(positions, *projection)[order]
             return projected.unflatten(1, (self.heads, -1)).transpose(0, 1).contiguous()
 
+        input_norm = self.embeddings_norm
         for index in range(self.depth):
             name = f"deberta.encoder.layer.{index}"
             query, key, value = (
                 self._affine(f"{name}.attention.self.{part}_proj") for part in ("query", "key", "value")
             )
             query = Affine(query.weight * scale, query.bias * scale)
-            yield Layer(
+            layer = Layer(
+                input_norm=input_norm,
                 qkv=Affine(*(torch.cat(parts) for parts in zip(query, key, value, strict=True))),
                 position_keys=by_head(key, rows.flip(0)),
                 position_queries=by_head(query, rows),
@@ -106,6 +109,8 @@ class Weights:
                 down=self._affine(f"{name}.output.dense"),
                 down_norm=self._affine(f"{name}.output.LayerNorm"),
             )
+            input_norm = layer.down_norm
+            yield layer
 
     def _affine(self, name: str) -> Affine:
         return Affine(self._state[f"{name}.weight"].float(), self._state[f"{name}.bias"].float())

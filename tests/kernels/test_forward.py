@@ -51,6 +51,10 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def weights(folder):
+    return weights_in(folder)
+
+
+def weights_in(folder):
     return Weights(json.loads((folder / "config.json").read_text()), load_file(folder / "model.safetensors"))
 
 
@@ -61,6 +65,10 @@ def ids():
 
 @pytest.fixture(scope="module")
 def expected(folder, ids):
+    return logits_of_transformers(folder, ids)
+
+
+def logits_of_transformers(folder, ids):
     from transformers import AutoModelForSequenceClassification
 
     model = AutoModelForSequenceClassification.from_pretrained(folder).eval()
@@ -87,11 +95,17 @@ def test_bf16_on_a_cpu_is_close_to_transformers(weights, ids, expected):
 
 
 @pytest.mark.parametrize("operations", [CpuOperations, partial(Int8Operations, product=int8_product())])
-def test_attention_in_bf16_tells_apart_scores_that_bf16_cannot(operations):
+def test_the_last_layer_on_a_cpu_is_exact_in_any_precision(tmp_path, ids, operations):
+    folder = tiny_deberta(tmp_path, num_hidden_layers=1)
+    logits = PackedDeberta(weights_in(folder), operations(torch.bfloat16))(ids, LENGTHS)
+    torch.testing.assert_close(logits, logits_of_transformers(folder, ids), atol=2e-5, rtol=0)
+
+
+def test_attention_in_bf16_tells_apart_scores_that_bf16_cannot():
     # Both queries score the two keys 1024 and 1025, and only the second key's value is 1.
     qkv = torch.tensor([[[32, 1], [32, 0], [0, 0]], [[32, 1], [32, 1], [1, 1]]]).bfloat16()[:, :, None]
     table, packing = qkv.new_zeros(1, 3, 2), Packing([2], torch.tensor([0, 2]))
-    context = operations(torch.bfloat16).attention(qkv, table, table, packing, False)
+    context = CpuOperations(torch.bfloat16).attention(qkv, table, table, packing)
     torch.testing.assert_close(context.float(), torch.ones(2, 2).sigmoid(), atol=0.01, rtol=0)
 
 
@@ -104,7 +118,7 @@ def test_attention_in_bf16_tells_apart_position_scores_that_bf16_cannot(length, 
     qkv[0, 2], table[0, length - 1, 1] = 1, 1
     tables = (table, 0 * table) if term == "keys" else (0 * table, table)
     packing = Packing([length], torch.tensor([0, length]))
-    context = CpuOperations(torch.bfloat16).attention(qkv, *tables, packing, False)
+    context = CpuOperations(torch.bfloat16).attention(qkv, *tables, packing)
     assert context[0, 0].item() == pytest.approx(math.e / (math.e + length - 1), rel=0.01)
 
 

@@ -47,26 +47,29 @@ class OnnxBackend:
         return binding.copy_outputs_to_cpu()
 
 
-def onnx_product(weight: torch.Tensor, scales: torch.Tensor) -> Linear:
+def onnx_product(
+    weight: torch.Tensor, scales: torch.Tensor, bias: torch.Tensor, dtype: torch.dtype, *, gelu: bool = False
+) -> Linear:
     """The packed backend's int8 product on CPUs other than x86: ONNX Runtime has kernels for Arm's."""
     from onnx import TensorProto, helper, numpy_helper
 
     constants = {"weight": weight.T.numpy(), "one": np.array(1, np.float32), "scales": scales.numpy()}
+    inputs = ["rows", *constants, "", "", "bias"]  # with no zero points
+    constants["bias"] = bias.numpy()
+    nodes = [helper.make_node("MatMulIntegerToFloat", inputs, ["products"], domain="com.microsoft")]
+    if gelu:
+        nodes.append(helper.make_node("Gelu", ["products"], ["activated"], domain="com.microsoft"))
     graph = helper.make_graph(
-        [
-            helper.make_node(
-                "MatMulIntegerToFloat", ["rows", *constants], ["products"], domain="com.microsoft"
-            )
-        ],
+        nodes,
         "product",
         [helper.make_tensor_value_info("rows", TensorProto.UINT8, ["tokens", weight.shape[1]])],
-        [helper.make_tensor_value_info("products", TensorProto.FLOAT, ["tokens", len(weight)])],
+        [helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, ["tokens", len(weight)])],
         [numpy_helper.from_array(array, name) for name, array in constants.items()],
     )
     operators = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(graph, opset_imports=operators, ir_version=9)
     session = open_session(model.SerializeToString(), "cpu", arena=False)  # or each weight would have one
-    return lambda rows: torch.from_numpy(session.run(None, {"rows": rows.numpy()})[0])
+    return lambda rows: torch.from_numpy(session.run(None, {"rows": rows.numpy()})[0]).to(dtype)
 
 
 def open_session(graph: Path | bytes, device: str, *, arena: bool = True) -> onnxruntime.InferenceSession:

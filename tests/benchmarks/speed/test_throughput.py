@@ -86,6 +86,6 @@ def test_int8_is_measured_beside_transformers(tmp_path, monkeypatch):
 def test_flops_count_each_product_once():
     # 10 tokens, width 4, inner width 16. A full layer: six linear layers, and four 10 × 10 × 4 products.
     full = 2 * 10 * (4 * 4 * 4 + 2 * 4 * 16) + 2 * 4 * 400
-    last = 2 * 10 * 2 * 4 * 4 + 2 * (2 * 4 * 4 + 2 * 4 * 16) + 2 * 4 * 40
+    last = 2 * (4 * 4 * 4 + 2 * 4 * 16) + 2 * 4 * 40
     config = {"hidden_size": 4, "intermediate_size": 16, "num_hidden_layers": 3}
     assert flops(config, np.array([10])) == 2 * full + last
