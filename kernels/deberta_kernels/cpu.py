@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from deberta_kernels.cpu_attention import attend
+from deberta_kernels.cpu_attention import SIZE_STEP, attend
 from deberta_kernels.last_layer import CpuLastLayer
 from deberta_kernels.model import LastLayer, Linear, Operations, Packing
 from deberta_kernels.weights import Affine, Layer
@@ -21,6 +21,7 @@ class CpuOperations(Operations):
     """Meant for one batch on each core."""
 
     device = torch.device("cpu")
+    row_step = SIZE_STEP
 
     def __init__(self, dtype: torch.dtype = torch.float32) -> None:
         self.dtype = dtype

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+# oneDNN compiles and keeps half a megabyte for each shape that it meets, so sizes are rounded up to this.
+SIZE_STEP = 16
 _BLOCK_ROWS = {torch.float32: 64, torch.bfloat16: 128}
 _CACHED_SCORES = 2**17
 # torch's batched fp32 products are MKL's on x86, and on AMD's CPUs half as fast as oneDNN's or less.
@@ -16,21 +18,35 @@ _X86 = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available(
 def attend(qkv: Tensor, tables: Sequence[Tensor], lengths: Sequence[int], dtype: torch.dtype) -> Tensor:
     """`Operations.attention`, computed in `dtype`. The tables are the position keys and queries."""
     tokens, _, heads, head = qkv.shape
-    tables = [_within(table, max(lengths)).to(dtype) for table in tables]
-    contexts = qkv.new_empty(tokens, heads, head)
-    for pair, context in zip(qkv.split(list(lengths)), contexts.split(list(lengths)), strict=True):
-        by_head = qkv.new_empty(3, heads, len(pair), head, dtype=dtype).copy_(pair.permute(1, 2, 0, 3))
-        parts = *by_head, *(_within(table, len(pair)) for table in tables)
-        if _X86 and dtype == torch.float32 and len(pair) >= _LONG:
+    sizes = [min(_size(length, dtype), tables[0].shape[1] // 2 + 1) for length in lengths]
+    tables = [_within(table, max(sizes)).to(dtype) for table in tables]
+    contexts, start = qkv.new_empty(tokens, heads, head), 0
+    for length, size in zip(lengths, sizes, strict=True):
+        pair, context = qkv[start : start + length], contexts[start : start + length]
+        start += length
+        by_head = qkv.new_empty(3, heads, size, head, dtype=dtype)
+        by_head[:, :, :length], by_head[:, :, length:] = pair.permute(1, 2, 0, 3), 0
+        parts = *by_head, *(_within(table, size) for table in tables)
+        if _head_by_head(length, dtype):
             for result, *own in zip(context.unbind(1), *parts, strict=True):
-                result.copy_(_one_head(*own))
+                result.copy_(_one_head(length, *own))
             continue
         # A call in bf16 costs more than a miss of the cache does.
-        step = max(1, _CACHED_SCORES // len(pair) ** 2) if dtype == torch.float32 else heads
-        for start in range(0, heads, step):
-            some = slice(start, start + step)
-            context[:, some] = _some_heads(*(part[some] for part in parts)).transpose(0, 1)
+        step = max(1, _CACHED_SCORES // size**2) if dtype == torch.float32 else heads
+        for first in range(0, heads, step):
+            some = slice(first, first + step)
+            context[:, some] = _some_heads(length, *(part[some] for part in parts)).transpose(0, 1)
+    contexts[start:] = 0
     return contexts.flatten(1)
+
+
+def _head_by_head(length: int, dtype: torch.dtype) -> bool:
+    return _X86 and dtype == torch.float32 and length >= _LONG
+
+
+def _size(length: int, dtype: torch.dtype) -> int:
+    through_onednn = dtype == torch.bfloat16 or _head_by_head(length, dtype)
+    return length + -length % SIZE_STEP if through_onednn else length
 
 
 def _within(table: Tensor, length: int) -> Tensor:
@@ -40,13 +56,14 @@ def _within(table: Tensor, length: int) -> Tensor:
 
 
 def _one_head(
-    query: Tensor, key: Tensor, value: Tensor, position_keys: Tensor, position_queries: Tensor
+    length: int, query: Tensor, key: Tensor, value: Tensor, position_keys: Tensor, position_queries: Tensor
 ) -> Tensor:
-    """All [tokens or distances, head]."""
+    """All [tokens or distances, head]. The first `length` tokens are real."""
     scores = _product(query, key)
     scores.add_(_lined_up(_product(query, position_keys)))
     scores.add_(_lined_up(_product(key, position_queries)).T)
-    return _product(torch.softmax(scores, 1, out=scores), value.T)
+    scores[:, length:] = -torch.inf
+    return _product(torch.softmax(scores, 1, out=scores), value.T)[:length]
 
 
 def _product(rows: Tensor, others: Tensor) -> Tensor:
@@ -54,16 +71,17 @@ def _product(rows: Tensor, others: Tensor) -> Tensor:
 
 
 def _some_heads(
-    query: Tensor, key: Tensor, value: Tensor, position_keys: Tensor, position_queries: Tensor
+    length: int, query: Tensor, key: Tensor, value: Tensor, position_keys: Tensor, position_queries: Tensor
 ) -> Tensor:
-    """All [heads, tokens or distances, head]."""
-    heads, length, _ = query.shape
-    scores = query.new_empty(heads, length, length)
+    """The same, with heads as the first dimension."""
+    heads, size, _ = query.shape
+    scores = query.new_empty(heads, size, size)
     for rows, term in _by_distance(key, position_queries):
         scores[:, :, rows] = term.mT
     for rows, term in _by_distance(query, position_keys):
         scores[:, rows].add_(term)
-    return torch.bmm(scores.baddbmm_(query, key.mT).softmax(2), value)
+    scores.baddbmm_(query, key.mT)[:, :, length:] = -torch.inf
+    return torch.bmm(scores.softmax(2), value)[:, :length]
 
 
 def _by_distance(vectors: Tensor, table: Tensor) -> Iterator[tuple[slice, Tensor]]:

@@ -32,7 +32,7 @@ class CpuLastLayer:
         asked = queries @ self._key_weight  # [heads, pairs, hidden]
         by_place = queries @ self._position_keys.mT + self._position_bias[:, None]
         means = torch.empty_like(asked)
-        for pair, tokens in enumerate(stream.split(list(packing.lengths))):
+        for pair, tokens in enumerate(stream.tensor_split(packing.bounds[1:].tolist())[:-1]):
             scores = torch.addmm(by_place[:, pair, : len(tokens)], asked[:, pair], tokens.T)
             scores += (tokens[:, None] @ self._position_weight[: len(tokens)].mT)[:, 0].T
             means[:, pair] = scores.softmax(1) @ tokens

@@ -36,6 +36,7 @@ class Linears(NamedTuple):
 class Operations(Protocol):
     device: torch.device
     dtype: torch.dtype  # of the products' operands; the residual stream is always fp32
+    row_step: int = 1  # idle rows after the last pair fill a batch to a multiple of this
 
     def linear(self, affine: Affine, *, gelu: bool = False) -> Linear: ...
 
@@ -105,7 +106,8 @@ class PackedDeberta:
         operations = self._operations
         bounds = torch.tensor([0, *accumulate(lengths)], dtype=torch.int32, device=operations.device)
         packing = Packing(lengths, bounds)
-        stream = self._embeddings[ids.to(operations.device)].float()
+        filled = functional.pad(ids, (0, -len(ids) % operations.row_step))
+        stream = self._embeddings[filled.to(operations.device)].float()
         hidden = torch.zeros_like(stream, dtype=operations.dtype)
         stream, hidden = operations.add_norm(hidden, stream, self._embeddings_norm, self._eps)
         states = []
@@ -113,7 +115,7 @@ class PackedDeberta:
             context = operations.attention(*block.before_attention(hidden), packing)
             stream, hidden = block.after_attention(context, stream)
             if layer in layers:
-                states.append(stream.clone())  # the next layer may overwrite it
+                states.append(stream[: len(ids)].clone())  # the next layer may overwrite it
         first = self._last_layer(stream, hidden, packing)  # the classifier reads no other token
         pooled = functional.gelu(functional.linear(first, *self._pooler))
         return functional.linear(pooled, *self._classifier), states

@@ -25,6 +25,8 @@ class _Results(threading.local):
 class OpenBlasOperations(CpuOperations):
     """OpenBLAS must have one thread: more would spin on the cores that torch needs."""
 
+    row_step = 1
+
     def __init__(self) -> None:
         super().__init__(torch.float32)
         self._results = _Results()

@@ -122,6 +122,12 @@ def test_attention_in_bf16_tells_apart_position_scores_that_bf16_cannot(length, 
     assert context[0, 0].item() == pytest.approx(math.e / (math.e + length - 1), rel=0.01)
 
 
+def test_a_limit_that_is_no_round_number_is_reached(folder, ids):
+    config, state = json.loads((folder / "config.json").read_text()), load_file(folder / "model.safetensors")
+    short, usual = (PackedDeberta(Weights(config, state, limit), CpuOperations()) for limit in (131, 512))
+    torch.testing.assert_close(short(ids[:131], [131]), usual(ids[:131], [131]), atol=2e-5, rtol=0)
+
+
 def test_the_fused_gelu_that_bf16_uses_is_the_exact_one():
     rows, weight, bias = torch.linspace(-4, 4, 64).view(8, 8), torch.eye(8), torch.zeros(8)
     fused = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "gelu", [], "none")
