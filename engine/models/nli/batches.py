@@ -69,8 +69,8 @@ def token_budget(config: Mapping[str, Any], max_length: int, device: str, *, pad
     if device == "cpu":
         import psutil
 
-        # ONNX Runtime's products slow down once a batch outgrows the cores' caches.
-        least = 512 if padded else 2048
+        # ONNX Runtime's products slow down once a batch outgrows the cores' caches; others gain nothing.
+        least = 512 if padded else 1024
         free, enough = psutil.virtual_memory().available, max(least, 256 * torch.get_num_threads())
     else:
         free, enough = torch.cuda.mem_get_info(device)[0], _GPU_TOKENS

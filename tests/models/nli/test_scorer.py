@@ -109,6 +109,7 @@ def memory_for(tokens, monkeypatch):
 @pytest.mark.parametrize("lanes", [1, 2])
 def test_out_of_memory_halves_the_budget_for_good(with_lanes, lanes, expected, monkeypatch, caplog):
     scorer = with_lanes(lanes)
+    scorer.token_budget = 2048
     memory_for(500, monkeypatch)
     np.testing.assert_allclose(scorer.predict(PAIRS), expected, atol=1e-5)
     assert 250 < scorer.token_budget / lanes <= 500
