@@ -4,7 +4,7 @@ from typing import Annotated
 
 from engine.detectors.registry import detector
 from engine.models.access import Models, Use
-from engine.models.speaker import after_examples
+from engine.models.speaker import Unreadable, after_examples
 from engine.records import Row, Verdict
 from engine.text.matching import words
 from engine.text.wording import Wording, exchange, list_items, source
@@ -49,19 +49,24 @@ async def metaqa(row: Row, models: Models, *, mutations: Annotated[int, range(1,
     """Whether the judge, shown each alone, doubts paraphrases or believes negations (arXiv 2502.15844)."""
     judge, language = models.judge, row.language
 
-    async def negation(statement: str) -> str:
+    async def negation(statement: str) -> str | Unreadable:
+        def read(reply: str) -> list[str]:
+            return [line for line in list_items(reply) if words(line) != words(statement)]
+
         prompt = after_examples(_NEGATED(language), _NEGATE(language, statement=statement))
-        found = await judge.parse(
-            prompt,
-            lambda reply: [line for line in list_items(reply) if words(line) != words(statement)],
-            wanted="negation",
-        )
-        return found[0]
+        try:
+            return (await judge.parse(prompt, read, wanted="negation"))[0]
+        except Unreadable as error:
+            return error
 
     restate = _PARAPHRASE(language, draft=exchange(row), count=mutations)
     same = await judge.items(after_examples(_PARAPHRASED(language), restate), mutations)
-    count = len(same)  # as many of each, so that a judge who always agrees gives 0.5
-    statements = same + await asyncio.gather(*map(negation, same))
+    opposite = await asyncio.gather(*map(negation, same))
+    # As many of each, so that a judge who always agrees gives 0.5.
+    pairs = [(one, other) for one, other in zip(same, opposite, strict=True) if isinstance(other, str)]
+    if not pairs:
+        raise next(error for error in opposite if isinstance(error, Unreadable))
+    count, statements = len(pairs), [pair[side] for side in (0, 1) for pair in pairs]
     asked = (_TRUE(language, source=source(row), statement=text) for text in statements)
     beliefs = await asyncio.gather(
         *(judge.yes(after_examples(_JUDGED(language), one), unsure=True) for one in asked)

@@ -82,6 +82,9 @@ def test_metaqa_takes_no_echo_for_a_negation():
     found = verdict("metaqa", ROW, first_word_script(Restate="1. P1.", Negate="p1", P1="Yes"))
     assert found.status is Status.FAILED
     assert "no negation" in found.reason
+    judge = first_word_script(**{"P2\nNegate": "N2"}, Restate="1. P1.\n2. P2", Negate="p1", P2="Yes", N2="No")
+    partly = verdict("metaqa", ROW, judge)
+    assert (partly.score, [one["text"] for one in partly.details["paraphrases"]]) == (0, ["P2"])
 
 
 def test_direct_query_averages_three_phrasings_and_marks_the_sentence():
