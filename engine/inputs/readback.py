@@ -28,7 +28,9 @@ def restored(record: Record, fields: dict[str, Any]) -> dict[str, Any]:
     )
     details = unpack(record.get("details"))
     by_detector = details.values() if isinstance(details, dict) else ()
-    borrowed = any(find(own, "own_samples") is False for own in by_detector)
+    # Only consensus is scored again when --same-model changes, so its word is the latest.
+    marks = (find(details, "consensus.own_samples"), *(find(own, "own_samples") for own in by_detector))
+    borrowed = next((mark for mark in marks if mark is not None), True) is False
     fields |= {"generated": generated, "cut_off": cut_off, "borrowed_samples": borrowed}
     pieces: Any = unpack(record.get("sentences"))
     if not isinstance(pieces, list):

@@ -150,7 +150,7 @@ class Pipeline:
                 json.dumps(dict(verdict.details), allow_nan=False, ensure_ascii=False).encode()
         except Exception as error:
             verdict = self._blame(error)
-        if (models.generated_samples and not models.samples_are_own(row)) or row.borrowed_samples:
+        if (models.generated_samples or row.samples) and not models.samples_are_own(row):
             verdict = replace(verdict, details={"own_samples": False, **verdict.details})  # for reading back
         return verdict
 

@@ -125,6 +125,18 @@ def test_another_models_samples_stay_so_when_the_scores_are_read_back(name, coun
     assert (again.samples, again.borrowed_samples) == (tuple(map(stated, GUESSES[:count])), not own)
 
 
+@pytest.mark.parametrize("told", [False, True])
+def test_what_the_user_said_of_given_samples_is_read_back(told):
+    names, results = ("selfcheck_ngram",), []
+    given = row("Lima", QUESTION, samples=("Cusco",), borrowed_samples=told)
+    asyncio.run(
+        Pipeline(Settings(names, same_model=told), Queues()).score([Task(0, given, names)], Ledger(), results)
+    )
+    table = ScoreTable(Manifest(input={}, detectors={names[0]: {}}, rows=1, chunk_rows=2)).batch(results)
+    (again,) = open_records(table.to_pylist(), Reading()).rows()
+    assert again.borrowed_samples is not told
+
+
 @pytest.mark.parametrize("own", [True, False])
 def test_small_doubts_add_up_to_a_flag_only_on_the_answering_models_samples(own, monkeypatch):
     monkeypatch.setattr("engine.detectors.consensus.hearings.doubt", lambda _: 0.45)
