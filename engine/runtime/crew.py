@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 2.0
 _BUSY_ALONE, _BUSY = 0.3, 0.7  # the share of a core above which the worker's own, or the others, get help
-_FREE_BYTES = 2**30  # that each new process needs
+_FREE_BYTES = 3 * 2**29  # that each new process needs: its tokenizers and word caches alone take 1 GB
 _REPORT_SECONDS = 0.2
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 _PROGRAM = "from engine.runtime.feeder import main; main()"

@@ -267,6 +267,6 @@ def test_no_feeder_is_taken_on_beyond_a_containers_memory(monkeypatch):
         crew.grow = lambda count: asyncio.sleep(600, wanted.append((limit, count)))
         await asyncio.sleep(0.2)
 
-    for limit in (3, 5):
+    for limit in (4, 6):
         asyncio.run(grown_within(limit))
-    assert wanted == [(5, 2)]
+    assert wanted == [(6, 2)]
