@@ -74,9 +74,6 @@ class Checker:
     fit: Fit
     network: "Network"
 
-    def judge(self, signs: "Signs") -> list[Judgement]:
-        return list(map(Judgement.of, self.figures(signs)))
-
     def figures(self, signs: "Signs") -> Iterator[Figures]:
         import torch
 

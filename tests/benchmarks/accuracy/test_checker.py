@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.accuracy import labelled
 from benchmarks.accuracy.checker import readers
 from benchmarks.accuracy.checker.training import Recipe
-from engine.detectors.grounding.checker import Checker, weights_digest
+from engine.detectors.grounding.checker import Checker, Judgement, weights_digest
 from tests.tiny_models import tiny_deberta
 
 
@@ -65,7 +65,7 @@ def test_training_writes_readers_that_load_and_tell_wrong_from_right(tmp_path, m
 
     unseen = labelled.ragtruth(folder, "qa", held_out=True)
     examples = readers._examples([(answer, 0) for answer in unseen], first, None, None)
-    odds = [one.judge(example.signs)[0].odds for example in examples]
+    odds = [Judgement.of(next(one.figures(example.signs))).odds for example in examples]
     right, wrong = np.array([own.wrong for own in odds]).reshape(-1, 2).T
     assert wrong.min() > right.max()
     assert examples[1].words.tolist() == [0, 0, 0, 0, 0, 1]
