@@ -13,7 +13,7 @@ from engine.text.claims import is_fragment
 from engine.text.matching import terms
 
 _VOICES = 24  # single samples' lines to read for one answer, shared among its claims
-_FEWEST_VOICES, _MOST_VOICES = 2, 10  # for one claim
+_FEWEST_VOICES, _MOST_VOICES = 3, 10  # for one claim; of two, a lone supporter would block every majority
 _CONVICTING = 0.7  # the share of another model's samples that must outvote a claim, and agree
 
 

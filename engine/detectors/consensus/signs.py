@@ -15,24 +15,24 @@ Weights = Mapping[str, Mapping[str, float]]  # by cause, then by sign
 WEIGHTS: Weights = {
     # The model knows the subject, and tells it otherwise.
     "slip": {
-        "bias": -7.85,
-        "closest": 2.87,
-        "outvoted": 2.82,
-        "stated": -1.27,
-        "silence": 0.81,
-        "agreement": 8.63,
+        "bias": -7.68,
+        "closest": 2.86,
+        "outvoted": 2.86,
+        "stated": -1.06,
+        "silence": 0.86,
+        "agreement": 8.28,
     },
     # It does not, and makes something up each time.
     "guess": {
-        "bias": -4.09,
-        "leaning": 0.56,
-        "closest": 0.48,
-        "unrepeated": 0.71,
-        "unmatched": 4.83,
+        "bias": -4.1,
+        "leaning": 0.74,
+        "closest": 0.37,
+        "unrepeated": 0.7,
+        "unmatched": 4.92,
         "reworded": -1.0,
-        "discord": 2.17,
-        "depth": -1.91,
-        "asked": 0.94,
+        "discord": 2.16,
+        "depth": -1.99,
+        "asked": 0.95,
     },
 }
 
@@ -99,7 +99,8 @@ def _outvoted(match: Match, voices: Sequence[Stance], said: frozenset[str]) -> f
     """The share of voices that deny the claim and offer one same word in its place; less if few speak."""
     votes = defaultdict(list)
     for excerpt, voice in zip(match.voices, voices, strict=True):
-        for term in terms(excerpt.text) - said:
-            votes[term].append(voice.denial)
+        if voice.entailment <= 0.5:
+            for term in terms(excerpt.text) - said:
+                votes[term].append(voice.denial)
     most = max((sum(own) for own in votes.values() if len(own) >= min(2, match.samples)), default=0.0)
     return most / len(voices) * math.sqrt(match.speakers / match.samples)

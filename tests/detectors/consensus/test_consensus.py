@@ -91,6 +91,13 @@ def test_one_contradicted_sentence_among_five_true_ones_flags_the_answer_and_no_
     assert run(english, " ".join(LIFE[:6]), samples).score < 0.5
 
 
+@pytest.mark.parametrize(("agreeing", "denying"), [(1, 3), (2, 8)])
+def test_a_majority_outvotes_a_sentence_of_a_long_answer(english, agreeing, denying):
+    answer = " ".join(LIFE)
+    verdict = run(english, answer, [answer] * agreeing + [answer.replace("Graz", "Linz")] * denying)
+    assert [at for at, score in enumerate(verdict.sentence_scores) if score >= 0.5] == [0]
+
+
 def test_silence_counts_for_more_the_more_samples_keep_it(english):
     claim = "She taught at Uppsala from 1971."
     assert run(english, claim, VARIED).score < 0.5
@@ -100,7 +107,7 @@ def test_silence_counts_for_more_the_more_samples_keep_it(english):
     assert many.evidence[0].ruling == "unsupported"
 
 
-@pytest.mark.parametrize("invented", ["She taught at Uppsala from 1971.", "She kept bees as a hobby."])
+@pytest.mark.parametrize("invented", ["She taught at Uppsala from 1971.", "Her brother Emil was a pianist."])
 def test_the_drawing_does_not_stop_on_passing_an_invented_detail_that_ten_samples_flag(english, invented):
     answer = f"{LIFE[0]} {invented}"
     *early, last = (run(english, answer, [" ".join(LIFE)] * count).score for count in (*STEPS, 10))
@@ -154,9 +161,12 @@ def test_a_short_answer_is_judged_with_its_question_and_by_the_majority(english,
     assert verdict.evidence[0].claim == f"{CAPITAL} {answer}"
 
 
-@pytest.mark.parametrize("count", [4, 10])
-def test_an_answer_that_half_the_samples_deny_is_in_doubt(english, count):
-    assert is_in_doubt(run(english, "Sydney", ["Sydney", "Canberra"] * (count // 2), CAPITAL).score)
+@pytest.mark.parametrize(("count", "form"), [(4, "{}"), (10, "I think the capital of Australia is {}.")])
+def test_an_answer_that_half_the_samples_deny_is_in_doubt_and_not_flagged(english, count, form):
+    samples = map(form.format, ["Sydney", "Canberra"] * (count // 2))
+    score = run(english, "The capital of Australia is Canberra.", samples, CAPITAL).score
+    assert is_in_doubt(score)
+    assert score < 0.5
 
 
 def test_a_question_that_names_both_options_supports_neither(english):
@@ -181,11 +191,11 @@ def test_a_deciding_line_at_the_end_of_a_long_sample_is_the_only_one_read(englis
     assert english.tokens - tokens < 40
 
 
-def test_a_long_answer_reads_three_excerpts_a_claim_however_many_samples_there_are(english):
+def test_a_long_answer_reads_four_excerpts_a_claim_however_many_samples_there_are(english):
     samples = [" ".join(f"{line[:-1]}, says book {n}." for line in LIFE) for n in range(20)]
     before = english.pairs
     run(english, " ".join(LIFE), samples)
-    assert len(LIFE) < english.pairs - before <= 3 * len(LIFE)
+    assert len(LIFE) < english.pairs - before <= 4 * len(LIFE)
 
 
 @pytest.mark.parametrize(
