@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from deberta_kernels.attention import disentangled_attention, tiling
-from deberta_kernels.model import Block, LastLayer, Linear, Operations, Packing
+from deberta_kernels.model import LastLayer, Linear, Operations, Packing, ReadyLayer
 from deberta_kernels.norm import add_layer_norm
 from deberta_kernels.weights import Affine, Layer
 
@@ -67,7 +67,7 @@ class TritonOperations(Operations):
         return context
 
     def last_layer(self, layer: Layer, eps: float) -> LastLayer:
-        block = Block(layer, self, eps)
+        block = ReadyLayer(layer, self, eps)
 
         def apply(stream: Tensor, hidden: Tensor, packing: Packing) -> Tensor:
             context = self.attention(*block.before_attention(hidden), packing, first_only=True)

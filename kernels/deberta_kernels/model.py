@@ -57,7 +57,7 @@ class Operations(Protocol):
     def last_layer(self, layer: Layer, eps: float) -> LastLayer: ...
 
 
-class Block:
+class ReadyLayer:
     """A layer, ready for a device."""
 
     def __init__(self, layer: Layer, operations: Operations, eps: float) -> None:
@@ -85,7 +85,9 @@ class PackedDeberta:
         self._embeddings = weights.embeddings.to(device)
         self._embeddings_norm = _move(weights.embeddings_norm, device)
         layers = weights.layers()
-        self._blocks = [Block(layer, operations, self._eps) for layer in islice(layers, weights.depth - 1)]
+        self._blocks = [
+            ReadyLayer(layer, operations, self._eps) for layer in islice(layers, weights.depth - 1)
+        ]
         self._last_layer = operations.last_layer(next(layers), self._eps)
         self._pooler = _move(weights.pooler, device)
         self._classifier = _move(weights.classifier, device)
