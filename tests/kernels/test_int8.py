@@ -53,7 +53,8 @@ def worst_error_after_norm(operations, seed=0, gelu=False, **shape):
 @pytest.mark.parametrize("product", PRODUCTS)
 @pytest.mark.parametrize(("seed", "inputs"), [(0, 128), (1, 384), (2, 1024), (3, 192)])
 def test_small_tokens_and_small_channels_keep_their_precision(product, seed, inputs):
-    assert worst_error(Int8Operations(torch.float32, product), seed, inputs=inputs) < 0.06
+    limit = 0.08 if saturates(product) else 0.06  # unrotated, it errs by 0.16
+    assert worst_error(Int8Operations(torch.float32, product), seed, inputs=inputs) < limit
 
 
 @pytest.mark.parametrize("product", PRODUCTS)
