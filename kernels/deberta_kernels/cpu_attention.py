@@ -1,4 +1,4 @@
-"""Attention on a CPU, pair by pair, in pieces that a core's own cache holds."""
+"""Attention on a CPU, pair by pair, in pieces that the cache holds."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,11 +8,11 @@ from torch import Tensor
 # oneDNN compiles and keeps half a megabyte for each shape that it meets, so sizes are rounded up to this.
 SIZE_STEP = 16
 _BLOCK_ROWS = {torch.float32: 64, torch.bfloat16: 128}
-_CACHED_SCORES = 2**17
-# torch's batched fp32 products are MKL's on x86, and on AMD's CPUs half as fast as oneDNN's or less.
-# oneDNN takes one head a call, which pays from this many tokens.
+_CACHED_SCORES = 2**19
+# torch's batched fp32 products are MKL's on x86, and on AMD's CPUs with AVX-512 half as fast as oneDNN's.
+# oneDNN takes one head a call, which pays there from this many tokens. With only AVX2 it never does.
 _LONG = 128
-_X86 = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+_AVX512 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def attend(qkv: Tensor, tables: Sequence[Tensor], lengths: Sequence[int], dtype: torch.dtype) -> Tensor:
@@ -41,7 +41,7 @@ def attend(qkv: Tensor, tables: Sequence[Tensor], lengths: Sequence[int], dtype:
 
 
 def _head_by_head(length: int, dtype: torch.dtype) -> bool:
-    return _X86 and dtype == torch.float32 and length >= _LONG
+    return _AVX512 and dtype == torch.float32 and length >= _LONG
 
 
 def _size(length: int, dtype: torch.dtype) -> int:

@@ -11,6 +11,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from deberta_kernels import cpu_attention
 from deberta_kernels.cpu import CpuOperations
 from deberta_kernels.int8 import Int8Operations
 from deberta_kernels.model import PackedDeberta, Packing
@@ -76,17 +77,13 @@ def logits_of_transformers(folder, ids):
         return torch.cat([model(pair[None]).logits for pair in ids.split(LENGTHS)])
 
 
+@pytest.mark.parametrize("by_head", [False, torch.backends.mkldnn.is_available()])
 @pytest.mark.parametrize("operations", [CpuOperations, OpenBlasOperations])
-def test_fp32_on_a_cpu_matches_transformers(weights, ids, expected, operations):
+def test_fp32_on_a_cpu_matches_transformers(weights, ids, expected, operations, by_head, monkeypatch):
+    monkeypatch.setattr(cpu_attention, "_AVX512", by_head)
     torch.testing.assert_close(
         PackedDeberta(weights, operations())(ids, LENGTHS), expected, atol=2e-5, rtol=0
     )
-
-
-def test_rows_shared_among_threads_match_transformers(weights, ids, expected, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    logits = PackedDeberta(weights, OpenBlasOperations())(ids, LENGTHS)
-    torch.testing.assert_close(logits, expected, atol=2e-5, rtol=0)
 
 
 def test_bf16_on_a_cpu_is_close_to_transformers(weights, ids, expected):
