@@ -23,6 +23,7 @@ from engine.detectors.grounding.checker import (
 )
 from engine.detectors.grounding.claims import Claim
 from engine.detectors.grounding.looks import Grounds, Look, leads_of, look_again, look_at, windows_to_sweep
+from engine.detectors.grounding.nulls import null_doubts
 from engine.detectors.grounding.source import WIDE_WINDOW, Source, Window
 from engine.models.access import Models, Use
 from engine.models.queues import NotedPair
@@ -86,14 +87,20 @@ async def _by_checker(
         for at, look in zip(doubts, again, strict=True):
             odds = blended(looks[at].found.odds, look.found.odds, look.found.support, second.fit.blend)
             readings[at] = look, odds, second.fit
-    return [_finding(*reading, grounds, readers.threshold) for reading in readings]
+    nulls = await null_doubts(looks, grounds.source, readers.models)
+    return [
+        _finding(*reading, null, grounds, readers.threshold)
+        for reading, null in zip(readings, nulls, strict=True)
+    ]
 
 
-def _finding(look: Look, odds: Odds, fit: Fit, grounds: Grounds, threshold: float) -> Finding:
+def _finding(
+    look: Look, odds: Odds, fit: Fit, null_doubt: float, grounds: Grounds, threshold: float
+) -> Finding:
     claim, odds = look.claim, anchored(odds, look.found.support, fit.anchor)
-    doubt = _chance(odds.wrong) if grounds.source.lines else 1.0
+    doubt = max(_chance(odds.wrong), null_doubt) if grounds.source.lines else 1.0
     holds = doubt < threshold
-    evidence = _evidence(claim, grounds, look.window, holds, odds.contradicted > 0)
+    evidence = _evidence(claim, grounds, look.window, holds, odds.contradicted > 0 and not null_doubt)
     kind = "claim" if odds.no_claim < 0 else "refusal" if odds.refusal > 0 else "courtesy"
     return Finding(claim, doubt, evidence, () if holds else _words_at_fault(odds), kind)
 

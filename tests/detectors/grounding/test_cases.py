@@ -8,7 +8,6 @@ import pytest
 import engine
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("cases.jsonl").read_text("utf-8").splitlines()]
-MISSED = {"record-4"}  # one null field among true ones
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +20,6 @@ def outcome(score):
     return "unscored" if score is None else "flagged" if score >= 0.5 else "passed"
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in CASES if case["id"] not in MISSED], ids=lambda case: case["id"]
-)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_case(case, scores):
     assert outcome(scores[case["id"]]) == case["expect"]

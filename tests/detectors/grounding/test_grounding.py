@@ -284,3 +284,25 @@ def test_a_given_sentence_with_no_letter_or_digit_gets_no_score_and_adds_none():
     (row,) = check(BRIDGE, f"{BRIDGE} ---", sentences=[BRIDGE, "---", ""])
     assert [sentence["score"] for sentence in row["sentences"]] == [0, None, None]
     assert row["score"] == 0
+
+
+LAPTOP = json.dumps({"title": "Nimbus 14", "ram": "16 GB", "touchscreen": None, "backlit_keyboard": True})
+
+
+def test_a_null_field_among_true_ones_supports_nothing():
+    answer = "The Nimbus 14 has 16 GB of RAM, a touchscreen and a backlit keyboard."
+    (row,) = check(LAPTOP, answer)
+    assert rulings([row]) == ["unsupported"]
+    (span,) = row["sentences"][0]["spans"]
+    assert "touchscreen" in answer[span["start"] : span["end"]]
+
+
+def test_a_null_field_may_be_called_unknown_or_settled_by_another_line():
+    rows = [
+        *check(LAPTOP, "The Nimbus 14 has a backlit keyboard, but whether it has a touchscreen is unknown."),
+        *check(
+            [LAPTOP, "Buyers praise the touchscreen of the Nimbus 14."],
+            "The Nimbus 14 has a touchscreen and a backlit keyboard.",
+        ),
+    ]
+    assert rulings(rows) == ["supported", "supported"]
