@@ -15,7 +15,7 @@ from engine.runtime.pipeline import Pipeline
 
 _CHUNK_ROWS = 64  # so that the feeders finish together, as in a long run
 _ACTIVE_CHUNKS = 4  # for each core
-_LEAST_ROWS = 800
+_LEAST_ROWS = 3000  # in a shorter pass, one feeder idles for a fair part of it while the other ends
 
 
 async def measure(pipeline: Pipeline, jobs: list[Job]) -> dict[str, float]:
