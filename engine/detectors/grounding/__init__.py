@@ -14,7 +14,7 @@ from engine.models.claims import Claims, claims_by_sentence, with_judge_if_atomi
 from engine.records import Lacking, Row, Sentence, Status, Unscorable, Verdict
 
 
-@detector(uses=with_judge_if_atomic(Use.CONTEXT, Use.CHECKER, Use.LARGE_CHECKER), version=3)
+@detector(uses=with_judge_if_atomic(Use.CONTEXT, Use.CHECKER, Use.LARGE_CHECKER), version=4)
 async def grounding(row: Row, models: Models, *, claims: Claims = "split") -> Verdict:
     """The probability that the source contradicts a sentence or does not support it."""
     if not row.has_source:

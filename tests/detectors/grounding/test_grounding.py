@@ -297,12 +297,16 @@ def test_a_null_field_among_true_ones_supports_nothing():
     assert "touchscreen" in answer[span["start"] : span["end"]]
 
 
-def test_a_null_field_may_be_called_unknown_or_settled_by_another_line():
+def test_a_null_field_may_be_named_called_unknown_or_settled_by_another_line():
     rows = [
+        *check(
+            '{"id": 7, "email": "d@x.org", "phone": null}',
+            "The record has three fields: id, email and phone.",
+        ),
         *check(LAPTOP, "The Nimbus 14 has a backlit keyboard, but whether it has a touchscreen is unknown."),
         *check(
             [LAPTOP, "Buyers praise the touchscreen of the Nimbus 14."],
             "The Nimbus 14 has a touchscreen and a backlit keyboard.",
         ),
     ]
-    assert rulings(rows) == ["supported", "supported"]
+    assert rulings(rows) == ["supported"] * 3
